@@ -1,0 +1,1 @@
+"""TOML recipes and their schemas."""

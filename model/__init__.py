@@ -1,0 +1,1 @@
+"""Networks, their weights, the snow simulator, training and metrics."""

@@ -1,0 +1,76 @@
+"""A model is a folder: a descriptor, weights, and a graph that points into them. Reading it needs no PyTorch."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
+
+from desnow.configs.recipe import NetworkRecipe
+from desnow.model.errors import DesnowError, describe_invalid
+
+BUNDLED_FOLDER = Path(__file__).with_name("bundled")
+DESCRIPTOR_FILE, WEIGHTS_FILE, GRAPH_FILE = "model.json", "weights.safetensors", "graph.onnx"
+
+
+class StateShape(BaseModel, frozen=True):
+    channels: PositiveInt
+    stride_px: PositiveInt | None
+    """How many pixels of the tile one element spans; None if it spans the whole tile."""
+
+
+class Descriptor(BaseModel, frozen=True):
+    """What the pipeline must know to run a model."""
+
+    format_version: Literal[1] = 1
+    network: NetworkRecipe
+    size_multiple: PositiveInt
+    """Tiles are padded to a multiple of this, in both directions."""
+    overlap_px: NonNegativeInt
+    """Neighbouring tiles share at least this much."""
+    bytes_per_pixel: PositiveInt
+    """Working memory that the model needs, at most, for each pixel of a tile."""
+    state: dict[str, StateShape]
+    """The graph's inputs that carry history. Each starts as zeros, and is then fed from the output `next_NAME`."""
+
+    def input_shapes(self, height: int, width: int) -> dict[str, list[int]]:
+        """The shape of each of the graph's inputs, for one tile."""
+        shapes = {"luma": [1, 1, height, width], "chroma": [1, 2, height // 2, width // 2], "strength": [1, 1, 1, 1]}
+        for name, shape in self.state.items():
+            size = (height // shape.stride_px, width // shape.stride_px) if shape.stride_px else (1, 1)
+            shapes[name] = [1, shape.channels, *size]
+        return shapes
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    descriptor: Descriptor
+
+    @property
+    def weights_path(self) -> Path:
+        return self.folder / WEIGHTS_FILE
+
+    @property
+    def graph_path(self) -> Path:
+        return self.folder / GRAPH_FILE
+
+    def weights_sha256(self) -> str:
+        return hashlib.sha256(self.weights_path.read_bytes()).hexdigest()
+
+
+def find_model(name_or_folder: str | Path) -> Model:
+    """A bundled model by name, or any other by its folder."""
+    bundled = {folder.name: folder for folder in BUNDLED_FOLDER.iterdir()}
+    folder = bundled.get(name_or_folder.lower()) if isinstance(name_or_folder, str) else None
+    folder = folder or Path(name_or_folder)
+    if not folder.is_dir():
+        raise DesnowError(f"no model {name_or_folder}: give {', '.join(sorted(bundled))} or a model's folder")
+    for name in (DESCRIPTOR_FILE, WEIGHTS_FILE, GRAPH_FILE):
+        if not (folder / name).is_file():
+            raise DesnowError(f"{folder} is not a model's folder: it has no {name}")
+    try:
+        return Model(folder, Descriptor.model_validate_json((folder / DESCRIPTOR_FILE).read_text("utf-8-sig")))
+    except ValidationError as error:
+        raise DesnowError(f"{folder / DESCRIPTOR_FILE}: {describe_invalid(error)}") from error

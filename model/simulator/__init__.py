@@ -1,0 +1,1 @@
+"""Falling snow from physics, and the scenes and cameras that training puts it in."""
