@@ -1,0 +1,28 @@
+"""Removes falling snow from video.
+
+report = desnow.process("snowy.mp4", "clear.mp4")
+
+desnower = desnow.Desnower()
+clear = desnower(frame)
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from desnow._version import __version__
+
+if TYPE_CHECKING:
+    from desnow.desnower import Desnower
+    from desnow.model.errors import DesnowError
+    from desnow.videos import Report, process
+
+__all__ = ["DesnowError", "Desnower", "Report", "__version__", "process"]
+
+# Loaded on first use, so that `import desnow` brings in no codec or runtime.
+_HOMES = {"Desnower": "desnower", "DesnowError": "model.errors", "Report": "videos", "process": "videos"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'desnow' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"desnow.{_HOMES[name]}"), name)

@@ -1,0 +1,42 @@
+"""The `desnow` command: picks a subcommand, and turns failures into one line and an exit status."""
+
+import importlib
+import signal
+import sys
+
+COMMANDS = {
+    "bench": "measure speed, beside a plain transcode and FFmpeg's tmedian",
+    "eval": "score a model on pairs of snowy and clean clips",
+    "simulate": "add simulated snow to a video",
+    "train": "train a model from a recipe",
+}
+FAILED, INTERRUPTED, TERMINATED = 1, 130, 143
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))  # unwinds, so that unfinished files are removed
+    try:
+        _run(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+def _run(arguments: list[str]) -> None:
+    # Imported here, so that Ctrl-C while they load is as quiet as at any later time.
+    import typer
+
+    from desnow.commands.console import say
+    from desnow.model.errors import DesnowError, needs_train_extra
+
+    name = arguments.pop(0) if arguments and arguments[0] in COMMANDS else None
+    others = "\b\nOther commands:\n" + "\n".join(f"  desnow {name:9} {text}" for name, text in COMMANDS.items())
+    program = f"desnow {name}" if name else "desnow"
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    try:
+        with needs_train_extra(program):
+            command = importlib.import_module(f"desnow.commands.{name or 'clean'}").command
+        app.command(epilog=None if name else others, no_args_is_help=name != "bench")(command)
+        app(arguments, prog_name=program, help_option_names=["-h", "--help"])
+    except (DesnowError, OSError) as error:
+        say(f"desnow: {error}")
+        sys.exit(FAILED)

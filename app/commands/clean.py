@@ -1,0 +1,58 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from desnow._version import __version__
+from desnow.commands import options
+from desnow.commands.console import progress_bar, results, say, summarise, write_json
+from desnow.engine import MIN_TILE_PX
+from desnow.pipeline.files import check_target
+from desnow.videos import process
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        results.print(f"desnow {__version__}")
+        raise Exit
+
+
+def command(
+    source: options.Source,
+    target: options.Target,
+    model: options.Model = "fast",
+    backend: options.Backend = "auto",
+    strength: Annotated[float, Option(min=0, max=1, help="How much of the snow to remove.")] = 1,
+    tile: Annotated[int | None, Option(min=MIN_TILE_PX, help="Largest side of a tile. Default: a whole frame.")] = None,
+    compare: Annotated[bool, Option("--compare", help="Write before and after, side by side.")] = False,
+    codec: options.Codec = None,
+    preset: options.Preset = None,
+    crf: options.Crf = None,
+    report: Annotated[Path | None, options.json_option("--report", "Record what was done, and with what.")] = None,
+    overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
+    _version: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show it.")] = False,
+) -> None:
+    """Remove falling snow from the video IN, and write the result to OUT."""
+    if report:
+        check_target(report, source, overwrite=True)
+    with progress_bar("Removing snow", quiet=quiet) as on_progress:
+        done = process(
+            source,
+            target,
+            model=model,
+            backend=backend,
+            strength=strength,
+            tile=tile,
+            codec=codec,
+            preset=preset,
+            crf=crf,
+            compare=compare,
+            overwrite=overwrite,
+            on_progress=on_progress,
+        )
+    if report:
+        write_json(report, done.as_dict())
+    if not quiet:
+        say(f"Model {done.model} on {done.backend} ({done.device}, {done.precision}): {done.backend_reason}")
+        summarise(done, target)

@@ -1,0 +1,34 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from desnow.pipeline.backends import BackendName
+from desnow.pipeline.files import check_target
+
+
+def _json_path(path: Path | None) -> Path | None:
+    # An earlier report is replaced, so the suffix keeps a slip of the hand from replacing a video.
+    if path and path.suffix.lower() != ".json":
+        raise BadParameter("the name must end in .json")
+    if path:
+        check_target(path, None, overwrite=True)
+    return path
+
+
+def json_option(name: str, text: str) -> object:
+    return Option(name, metavar="FILE.json", callback=_json_path, help=text)
+
+
+Source = Annotated[Path, Argument(metavar="IN", readable=False, help="A video file. It is only read.")]
+Target = Annotated[Path, Argument(metavar="OUT", help="The video to write: .mp4, .mkv, .mov, .y4m (lossless)...")]
+Model = Annotated[str, Option(metavar="NAME|FOLDER", help="A bundled model, or a folder that `desnow train` wrote.")]
+Backend = Annotated[BackendName, Option(case_sensitive=False, help="What runs the model.")]
+Codec = Annotated[str | None, Option(metavar="NAME", help="An FFmpeg encoder. Default: libx264, if OUT can hold it.")]
+Preset = Annotated[str | None, Option(metavar="NAME", help="The encoder's preset. Default for libx264: veryfast.")]
+Crf = Annotated[float | None, Option(min=0, max=63, help="Lower is better and larger. Default for libx264: 17.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace OUT if it exists.")]
+Quiet = Annotated[bool, Option("--quiet", help="Print errors only.")]
+JsonFile = Annotated[Path | None, json_option("--json", "Also write the figures here.")]

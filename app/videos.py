@@ -1,0 +1,77 @@
+"""File to file."""
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from desnow._version import __version__
+from desnow.engine import Engine
+from desnow.pipeline.backends import BackendName
+from desnow.pipeline.desnowing import stitch
+from desnow.pipeline.encoder import Encoding
+from desnow.pipeline.job import OnProgress, Outcome, Steps, run_job
+
+
+@dataclass(frozen=True)
+class Report(Outcome):
+    """What a run did, and all that is needed to repeat it."""
+
+    version: str
+    input: str
+    output: str
+    model: str
+    weights_sha256: str
+    backend: str
+    backend_reason: str
+    device: str
+    precision: str
+    options: dict[str, Any]
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values, ready for `json.dump`."""
+        return asdict(self) | {"fps": self.fps}
+
+
+def process(
+    source: str | os.PathLike[str],
+    target: str | os.PathLike[str],
+    *,
+    model: str | Path = "fast",
+    backend: BackendName = "auto",
+    strength: float = 1,
+    tile: int | None = None,
+    codec: str | None = None,
+    preset: str | None = None,
+    crf: float | None = None,
+    compare: bool = False,
+    overwrite: bool = False,
+    on_progress: OnProgress | None = None,
+) -> Report:
+    """Write `source` to `target` without its falling snow. The keywords are the command's options.
+
+    `on_progress(done, expected)` is called after each frame, on this thread; an exception from it cancels the run.
+    Raises `DesnowError` if the job cannot be done, and then leaves no output.
+    """
+    engine, encoding = Engine(model, backend, strength, tile), Encoding(codec, preset, crf)
+
+    def steps(_: object) -> Steps:
+        tiler, inferrer = engine.new_stream()
+        return {"tile": tiler, "infer": inferrer, "stitch": stitch}
+
+    outcome = run_job(
+        Path(source), Path(target), steps, encoding, compare=compare, overwrite=overwrite, on_progress=on_progress
+    )
+    return Report(
+        **asdict(outcome),
+        version=__version__,
+        input=os.fspath(source),
+        output=os.fspath(target),
+        model=str(model),
+        weights_sha256=engine.model.weights_sha256(),
+        backend=engine.backend.name,
+        backend_reason=engine.backend_reason,
+        device=engine.backend.device,
+        precision=engine.backend.precision,
+        options=engine.settings.model_dump(mode="json") | asdict(encoding) | {"compare": compare},
+    )

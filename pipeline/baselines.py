@@ -1,0 +1,60 @@
+"""What desnow is timed against, and a clip to time it on."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import av
+import av.filter
+import cv2
+import numpy as np
+
+from desnow.model.planes import Planes
+from desnow.model.simulator.shots import Shot, SnowMaker
+from desnow.pipeline.clips import video_frame
+from desnow.pipeline.encoder import Encoding
+from desnow.pipeline.frames import Frame
+from desnow.pipeline.sink import FileSink
+from desnow.pipeline.source import FileSource, Item, file_url
+from desnow.pipeline.threads import run_stages
+
+FPS = 30
+SIMULATED_FRAMES = 30
+
+
+def filter_fps(source_path: Path, target: Path, encoding: Encoding, name: str, arguments: str | None = None) -> float:
+    """Time one of FFmpeg's filters between the pipeline's own decode and encode stages."""
+    started = time.perf_counter()
+    written: list[None] = []
+
+    def apply(items: Iterator[Item]) -> Iterator[Item]:
+        graph, first = av.filter.Graph(), source.first_frame
+        entry = graph.add_buffer(None, first.width, first.height, first.format, time_base=first.time_base)
+        graph.link_nodes(entry, graph.add(name, arguments), graph.add("buffersink")).configure()
+        for item in items:
+            if not isinstance(item, Frame):
+                yield item
+                continue
+            graph.vpush(item.video)
+            with suppress(av.BlockingIOError):
+                while True:
+                    yield Frame.of(graph.vpull())
+
+    with FileSource(source_path) as source, FileSink(target, source, encoding, compare=False) as sink:
+        run_stages({"decode": lambda _: source, "filter": apply, "encode": sink}, written.append)
+    return len(written) / (time.perf_counter() - started)
+
+
+def write_snowy_clip(path: Path, width: int, height: int, frames: int) -> None:
+    """Simulated snow over a texture. One second is simulated, then repeated."""
+    rng = np.random.default_rng(0)
+    octaves = (cv2.resize(rng.normal(0, 16, (9 * n, 16 * n)), (width, height)) for n in (1, 4, 16))
+    scene = Planes(sum(octaves, np.full((height, width), 90.0)), np.full((2, height // 2, width // 2), 128)).rounded()
+    make_snow = SnowMaker(Shot(), FPS)
+    pictures = [make_snow(scene).rounded() for _ in range(min(frames, SIMULATED_FRAMES))]
+    with av.open(file_url(path), "w") as container:
+        stream = container.add_stream("libx264", FPS, {"preset": "veryfast", "crf": "20"}, width=width, height=height)
+        for number in range(frames):
+            container.mux(stream.encode(video_frame(pictures[number % len(pictures)], number)))
+        container.mux(stream.encode(None))

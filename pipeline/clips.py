@@ -1,0 +1,56 @@
+"""Whole clips in memory, and folders of them."""
+
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+
+import av
+import numpy as np
+
+from desnow.model.errors import DesnowError
+from desnow.model.planes import Planes, stack
+from desnow.pipeline.frames import Frame, fill
+from desnow.pipeline.source import FileSource
+
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".wmv", ".y4m"}
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp"}
+
+
+def media_files(folder: Path, suffixes: set[str]) -> list[Path]:
+    """Files at any depth, in order of name. Hidden ones, such as macOS's `._clip.mp4`, are not media."""
+    if not folder.is_dir():
+        raise DesnowError(f"{folder} is not a folder")
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes and path.is_file())
+    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+
+
+def read_clip(path: Path, max_frames: int) -> Planes:
+    """The first frames of a video, or an image, as uint8."""
+    with FileSource(path) as source:
+        size = source.first_frame.width, source.first_frame.height
+        return stack([_planes(frame.video.reformat(*size)) for frame in islice(source.frames(), max_frames)])
+
+
+def compress(clip: Planes, crf: int) -> Planes:
+    """Pass a uint8 clip through H.264."""
+    encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
+    encoder.height, encoder.width = clip.luma.shape[1:]
+    encoder.pix_fmt, encoder.time_base, encoder.framerate = "yuv420p", Fraction(1, 30), Fraction(30)
+    # With more threads, or its AVX-512 rate control, x264 does not give the same bytes twice.
+    encoder.options = {"crf": str(crf), "preset": "veryfast", "x264-params": "cpu-independent=1"}
+    encoder.thread_count = decoder.thread_count = 1
+    packets = [packet for pts in range(len(clip.luma)) for packet in encoder.encode(video_frame(clip.at(pts), pts))]
+    packets += encoder.encode(None)
+    return stack([_planes(frame) for packet in [*packets, None] for frame in decoder.decode(packet)])
+
+
+def video_frame(picture: Planes, pts: int) -> av.VideoFrame:
+    video = av.VideoFrame(picture.luma.shape[1], picture.luma.shape[0], "yuv420p")
+    fill(video, (picture.luma, *picture.chroma))
+    video.pts = pts
+    return video
+
+
+def _planes(video: av.VideoFrame) -> Planes:
+    planes = Frame.of(video).picture.for_model()
+    return planes if planes.luma.dtype == np.uint8 else planes.rounded()

@@ -1,0 +1,103 @@
+"""Chooses and opens the video encoder, so that it keeps the source's format, clock and tags."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import av
+from av.codec.context import Flags
+from av.container import OutputContainer
+from av.video.reformatter import ColorRange, Colorspace
+
+from desnow.model.errors import DesnowError
+from desnow.pipeline.frames import PLANAR_FORMATS, nearest_format
+from desnow.pipeline.source import FileSource
+
+# Settings at which each encoder looks lossless, and keeps up with the model where it can.
+DEFAULT_OPTIONS = {
+    "libx264": {"crf": "17", "preset": "veryfast"},
+    "libx265": {"crf": "18", "preset": "veryfast", "x265-params": "log-level=none"},
+    "libvpx-vp9": {"crf": "20", "b": "0", "cpu-used": "5", "row-mt": "1"},
+    "libsvtav1": {"crf": "20"},
+}
+OTHER_OPTIONS = {"qmin": "1", "qmax": "2"}
+EVEN_SIZE_ENCODERS = ("libx264", "libx265")
+# These containers count frames, where others store times.
+FIXED_RATE_FORMATS = ("yuv4mpegpipe", "avi")
+COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """FFmpeg's names and values. None leaves the choice to `DEFAULT_OPTIONS`."""
+
+    codec: str | None = None
+    preset: str | None = None
+    crf: float | None = None
+
+
+def add_video_stream(
+    container: OutputContainer, source: FileSource, size: tuple[int, int], encoding: Encoding
+) -> av.VideoStream:
+    codec = _choose_codec(container, encoding.codec)
+    asked = {
+        key: str(value) for key, value in (("preset", encoding.preset), ("crf", encoding.crf)) if value is not None
+    }
+    options = DEFAULT_OPTIONS.get(codec.name, OTHER_OPTIONS) | asked
+    try:
+        stream = container.add_stream(codec.name, source.fps, options)
+    except ValueError as error:
+        raise DesnowError(f"a {container.format.name} file cannot hold {codec.name}") from error
+    assert isinstance(stream, av.VideoStream)
+    stream.metadata.update({key: value for key, value in source.video.metadata.items() if key.lower() != "encoder"})
+    stream.set_display_matrix(source.display_matrix)
+
+    encoder, first = stream.codec_context, source.first_frame
+    encoder.width, encoder.height = size
+    encoder.pix_fmt = _choose_pixel_format(codec, first.format.name, size)
+    fixed_rate = container.format.name in FIXED_RATE_FORMATS or codec.name.startswith("mpeg")
+    stream.time_base = encoder.time_base = 1 / source.fps if fixed_rate else source.time_base
+    encoder.thread_type = "AUTO"
+    if source.video.sample_aspect_ratio:
+        encoder.sample_aspect_ratio = source.video.sample_aspect_ratio
+    _copy_colour_tags(first, encoder)
+    if first.interlaced_frame:
+        encoder.field_order = source.video.codec_context.field_order
+        encoder.flags |= Flags.interlaced_dct | Flags.interlaced_me
+
+    try:
+        encoder.open()
+    except (av.FFmpegError, ValueError) as error:
+        settings = "".join(f", {key} {value}" for key, value in asked.items())
+        raise DesnowError(f"{codec.name} cannot encode {size[0]}×{size[1]} {encoder.pix_fmt}{settings} here") from error
+    if ignored := asked.keys() & encoder.options.keys():
+        raise DesnowError(f"{codec.name} has no {' or '.join(sorted(ignored))} setting")
+    return stream
+
+
+def _choose_codec(container: OutputContainer, name: str | None) -> av.Codec:
+    if name is None:
+        takes_h264 = "libx264" in container.supported_codecs or container.format.name == "mpegts"
+        name = "libx264" if takes_h264 else container.default_video_codec
+    try:
+        codec = av.Codec(name.lower(), "w")
+    except ValueError as error:
+        raise DesnowError(f"there is no encoder named {name}: try libx264, libx265 or ffv1") from error
+    if codec.type != "video":
+        raise DesnowError(f"{name} is not a video codec")
+    return codec
+
+
+def _choose_pixel_format(codec: av.Codec, source_format: str, size: tuple[int, int]) -> str:
+    names = [pixels.name for pixels in codec.video_formats or []] or PLANAR_FORMATS
+    if codec.name in EVEN_SIZE_ENCODERS and (size[0] % 2 or size[1] % 2):
+        names = [name for name in names if "444" in name or name.startswith("gray")]
+    return nearest_format(names, source_format)
+
+
+def _copy_colour_tags(frame: av.VideoFrame, encoder: Any) -> None:
+    for tag in COLOUR_TAGS:
+        setattr(encoder, tag, getattr(frame, tag))
+    if frame.format.is_rgb and not encoder.format.is_rgb:
+        encoder.colorspace, encoder.color_range = Colorspace.ITU709, ColorRange.MPEG
+    if encoder.pix_fmt.startswith("yuvj"):
+        encoder.color_range = ColorRange.JPEG

@@ -1,0 +1,67 @@
+"""A decoded frame, and the passage between FFmpeg's frames and our pictures."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeAlias
+
+import av
+import numpy as np
+from av.codec import find_best_pix_fmt_of_list
+from av.video.plane import VideoPlane
+
+from desnow.model.planes import Array
+from desnow.pipeline.pictures import BgrPicture, Picture, YuvPicture
+
+Packet: TypeAlias = "av.Packet[Any]"
+
+_DEPTHS = ("", "10le", "12le", "16le")
+PLANAR_FORMATS = [f"{layout}{depth}" for layout in ("yuv420p", "yuv422p", "yuv444p", "gray") for depth in _DEPTHS]
+_PICTURE_FORMATS = [*PLANAR_FORMATS, "yuvj420p", "yuvj422p", "yuvj444p", "yuva420p", "yuva444p10le", "bgr24"]
+
+
+@dataclass(frozen=True)
+class Frame:
+    picture: Picture
+    video: av.VideoFrame
+    """The frame as it was decoded. It holds the time, the pixel format and the colour tags."""
+
+    @classmethod
+    def of(cls, video: av.VideoFrame) -> "Frame":
+        """The picture shares the frame's memory."""
+        video = video.reformat(format=_picture_format(video.format.name))
+        planes = _plane_arrays(video)
+        if video.format.is_rgb:
+            return cls(BgrPicture((planes[0],)), video)
+        return cls(YuvPicture(planes, video.format.components[0].bits), video)
+
+
+def fill(video: av.VideoFrame, planes: tuple[Array, ...]) -> None:
+    """Copy a picture's planes into a writable frame of the same format."""
+    for target, plane in zip(_plane_arrays(video), planes, strict=True):
+        target[...] = plane[: target.shape[0], : target.shape[1]]
+
+
+def nearest_format(candidates: list[str], name: str) -> str:
+    if name in candidates:
+        return name
+    has_alpha = any(component.is_alpha for component in av.VideoFormat(name).components)
+    nearest, _ = find_best_pix_fmt_of_list(candidates, name, has_alpha)
+    assert nearest is not None
+    return nearest.name
+
+
+@cache
+def _picture_format(name: str) -> str:
+    return nearest_format(_PICTURE_FORMATS, name)
+
+
+def _plane_arrays(video: av.VideoFrame) -> tuple[Array, ...]:
+    dtype = np.dtype(np.uint8 if video.format.components[0].bits == 8 else np.uint16)
+
+    def view(plane: VideoPlane) -> Array:
+        rows: Array = np.frombuffer(memoryview(plane), dtype).reshape(plane.height, -1)
+        if video.format.is_rgb:
+            return rows[:, : 3 * plane.width].reshape(plane.height, plane.width, 3)
+        return rows[:, : plane.width]
+
+    return tuple(view(plane) for plane in video.planes)

@@ -1,0 +1,149 @@
+"""The decode stage: a video file as a stream of frames, and of packets from its other tracks."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+from typing import Self, TypeAlias
+
+import av
+import numpy as np
+from av.stream import Disposition
+
+from desnow.model.errors import DesnowError
+from desnow.pipeline.clock import RisingClock
+from desnow.pipeline.frames import Frame, Packet
+
+Item: TypeAlias = "Frame | Packet"
+
+MAX_PIXELS = 8192 * 8192
+USUAL_FPS = 25
+TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw these files' characters as video
+
+
+def file_url(path: Path) -> str:
+    """A name that FFmpeg cannot take for a network address or another protocol."""
+    return f"file:{path.absolute()}"
+
+
+class FileSource:
+    """Opening decodes the first frame, so a source that opens has a picture to give. Iterate over it once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._damaged_packets = self._damaged_frames = 0
+        with ExitStack() as on_failure:
+            self.container = on_failure.enter_context(_open(path))
+            self.video = self._choose_video()
+            self.fps = Fraction(self.video.guessed_rate or self.video.average_rate or USUAL_FPS)
+            self.time_base = Fraction(self.video.time_base or 1 / self.fps)
+            self._clock = RisingClock(self.time_base)
+            self._items = self._read()
+            self._read_ahead: list[Item] = []
+            self.first_frame = self._find_first_frame()
+            on_failure.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.container.close()
+
+    def __iter__(self) -> Iterator[Item]:
+        return chain(self._read_ahead, self._items)
+
+    def frames(self) -> Iterator[Frame]:
+        return (item for item in self if isinstance(item, Frame))
+
+    @property
+    def is_still(self) -> bool:
+        return self.container.format.name.endswith(("image2", "_pipe"))
+
+    @property
+    def expected_frames(self) -> int | None:
+        """From the header, so only an estimate."""
+        return self.video.frames or round((self.container.duration or 0) / av.time_base * self.fps) or None
+
+    @property
+    def display_matrix(self) -> list[int] | None:
+        """How players turn and mirror the frames."""
+        matrix = self.first_frame.side_data.get("DISPLAYMATRIX")
+        return None if matrix is None else np.frombuffer(matrix, np.int32).tolist()
+
+    def notes(self) -> list[str]:
+        counts = {
+            "damaged packets skipped": self._damaged_packets,
+            "frames decoded with errors": self._damaged_frames,
+            "frames given new times, as theirs did not rise": self._clock.mended,
+        }
+        return [f"{what}: {count}" for what, count in counts.items() if count]
+
+    def _choose_video(self) -> av.VideoStream:
+        videos = [
+            stream for stream in self.container.streams.video if not stream.disposition & Disposition.attached_pic
+        ]
+        if not videos or self.container.format.name in TEXT_FORMATS:
+            raise DesnowError(f"{self.path} has no video in it")
+        decoder = videos[0].codec_context
+        if decoder is None:
+            raise DesnowError(f"{self.path} uses a video codec that cannot be decoded")
+        if decoder.width * decoder.height > MAX_PIXELS:
+            raise DesnowError(f"{self.path} is {decoder.width}×{decoder.height}: the limit is {MAX_PIXELS:,} pixels")
+        decoder.thread_type = "AUTO"
+        return videos[0]
+
+    def _find_first_frame(self) -> av.VideoFrame:
+        for item in self._items:
+            self._read_ahead.append(item)
+            if isinstance(item, Frame):
+                return item.video
+        raise DesnowError(f"{self.path} has no frame that can be decoded")
+
+    def _read(self) -> Iterator[Item]:
+        try:
+            for packet in self.container.demux():
+                if packet.size and packet.stream is self.video:
+                    yield from self._decode(packet)
+                elif packet.size:
+                    yield packet
+        except (av.InvalidDataError, av.EOFError):
+            self._damaged_packets += 1
+        yield from self._decode(None)
+
+    def _decode(self, packet: "Packet | None") -> Iterator[Frame]:
+        # Half a packet at the end of a cut-off file would take with it the good frames still inside the decoder.
+        # In a transport stream the flag marks a gap within a packet, which the decoder can hide.
+        if packet is not None and packet.is_corrupt and self.container.format.name != "mpegts":
+            self._damaged_packets += 1
+            return
+        try:
+            decoded = self.video.codec_context.decode(packet)
+        except av.FFmpegError:
+            self._damaged_packets += 1
+            return
+        for video in decoded:
+            self._damaged_frames += video.is_corrupt
+            video.time_base = self.time_base
+            video.duration = video.duration or round(1 / (self.fps * self.time_base))
+            # AVI stores only the order of decoding, from which FFmpeg makes up wrong times for B-frames.
+            ticks = video.dts if self.container.format.name == "avi" else video.best_effort_timestamp
+            video.pts = self._clock.place(ticks, video.duration)
+            yield Frame.of(video)
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    if not path.exists():
+        raise DesnowError(f"{path} does not exist")
+    if path.is_dir():
+        raise DesnowError(f"{path} is a folder, not a video file")
+    if path.is_file() and path.stat().st_size == 0:
+        raise DesnowError(f"{path} is empty")
+    # The whitelist keeps a playlist from reaching the network; the pattern type keeps "%d" a part of a name.
+    options = {"protocol_whitelist": "file", "pattern_type": "none"}
+    try:
+        return av.open(file_url(path), container_options=options, metadata_errors="replace")
+    except PermissionError as error:
+        raise DesnowError(f"{path} cannot be read: permission denied") from error
+    except av.FFmpegError as error:
+        raise DesnowError(f"{path} is not a video, or is too damaged to open") from error
