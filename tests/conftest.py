@@ -1,0 +1,27 @@
+import os
+
+import pytest
+from hypothesis import settings
+from media import snowy_pair, write_video
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            (pytest.fail if os.environ.get("DESNOW_REQUIRE_GPU") else pytest.skip)("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def pair():
+    """A snowy clip and the same clip without snow."""
+    return snowy_pair()
+
+
+@pytest.fixture(scope="session")
+def snowy_file(pair, tmp_path_factory):
+    return write_video(tmp_path_factory.mktemp("media") / "snowy.y4m", pair.snowy)

@@ -1,0 +1,141 @@
+import shutil
+import tomllib
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from media import read, run, scene, snowy_pair, to_bgr, write_video
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import desnow
+from desnow import configs
+from desnow.commands.train import read_recipe
+from desnow.configs.recipe import DataRecipe, Recipe
+from desnow.model.descriptor import find_model
+from desnow.model.planes import stack
+from desnow.model.training.loop import Trainer
+from desnow.model.training.samples import make_sample
+from desnow.model.training.scenes import SceneLibrary
+from desnow.pipeline.clips import compress
+
+SMALL = """
+seed = 3
+[network]
+widths = [24, 8, 8]
+[data]
+crop = 48
+frames = 7
+reuse = 4
+[training]
+rounds = 4
+batches_per_round = 2
+batch = 4
+mixed_precision = false
+validation_clips = 6
+validate_every = 2
+"""
+RECIPE = Recipe.model_validate(tomllib.loads(SMALL))
+FOOTAGE = [stack([scene(seed=1)]), stack([scene(seed=2), scene(seed=3)]), stack([scene(2, 2)])]
+
+
+def trainer(folder, recipe=RECIPE, device="cpu"):
+    return Trainer(recipe, FOOTAGE, compress, folder, torch.device(device))
+
+
+def changed(recipe, **training):
+    return recipe.model_copy(update={"training": recipe.training.model_copy(update=training)})
+
+
+def final_weights(run):
+    list(run.rounds())
+    return torch.cat([weight.flatten() for weight in run.network.parameters()])
+
+
+@given(st.integers(0, 10**9), st.booleans())
+def test_any_seed_makes_a_sound_sample(seed, snow_free):
+    recipe = DataRecipe(crop=32, frames=6, snow_free_share=snow_free, night_share=0.5)
+    snowy, clear, flake_share = make_sample(np.random.default_rng(seed), SceneLibrary(FOOTAGE), recipe, compress)
+    for clip in (snowy, clear):
+        assert [(plane.shape, plane.dtype) for plane in clip] == [((6, 32, 32), "u1"), ((6, 2, 16, 16), "u1")]
+    if snow_free:
+        assert flake_share == 0
+        np.testing.assert_array_equal(snowy.luma, clear.luma)
+
+
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(tmp_path):
+    list(islice(trainer(tmp_path / "broken").rounds(), 3))
+    resumed = trainer(tmp_path / "broken")
+    assert resumed.rounds_done == 3
+    unbroken = final_weights(trainer(tmp_path / "unbroken"))
+    assert torch.equal(final_weights(resumed), unbroken)
+    assert not torch.equal(final_weights(trainer(tmp_path / "other", RECIPE.model_copy(update={"seed": 4}))), unbroken)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_training_learns_to_remove_snow(tmp_path, device):
+    data = DataRecipe(crop=48, frames=16, movers_share=0, compressed_share=0, snow_free_share=0)
+    recipe = changed(
+        RECIPE, rounds=50, batch=8, validate_every=50, validation_clips=24, mixed_precision=device == "cuda"
+    )
+    recipe = recipe.model_copy(update={"data": data})
+    *_, scores = trainer(tmp_path, recipe, device).rounds()
+    assert scores["gain_db"] > 1
+
+
+def test_a_checkpoint_is_not_continued_under_another_recipe(tmp_path):
+    next(trainer(tmp_path).rounds())
+    with pytest.raises(desnow.DesnowError, match="different recipe"):
+        trainer(tmp_path, changed(RECIPE, learning_rate=0.1))
+    (tmp_path / "checkpoint.pt").write_text("broken")
+    with pytest.raises(desnow.DesnowError, match="damaged"):
+        trainer(tmp_path)
+
+
+def test_train_writes_logs_and_a_model_that_both_back_ends_run(pair, snowy_file, tmp_path):
+    write_video(tmp_path / "footage/day/Gata 1.MP4", snowy_pair(64, 64).clean)
+    cv2.imwrite(tmp_path / "footage/still.PNG", to_bgr(pair.clean)[0][:101, :77])
+    (tmp_path / "footage/notes.txt").write_text("not footage")
+    (tmp_path / "small.toml").write_bytes(SMALL.replace("\n", "\r\n").encode("utf-8-sig"))
+    result = run("train", "small.toml", "--data", "footage", "--device", "cpu", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+
+    log = EventAccumulator(str(tmp_path / "runs/small/logs")).Reload()
+    assert [event.step for event in log.Scalars("loss")] == [1, 2, 3, 4]
+    assert [event.step for event in log.Scalars("validation/gain_db")] == [2, 4]
+    model = (tmp_path / "runs/small/model").rename(tmp_path / "min modell å")
+    assert b"site-packages" not in (model / "graph.onnx").read_bytes()
+    for backend in ("torch", "openvino"):
+        desnow.process(snowy_file, tmp_path / f"{backend}.y4m", model=model, backend=backend)
+    by_torch, by_openvino = (read(tmp_path / f"{name}.y4m").luma.astype(int) for name in ("torch", "openvino"))
+    assert np.abs(by_torch - by_openvino).max() <= 1 < np.abs(by_torch - pair.snowy.luma).max()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("[data]\ncrop = 50", "data.crop"), ("[training]\nround = 1", "training.round"), ("seed =", "not valid TOML")],
+)
+def test_a_mistake_in_a_recipe_is_named(tmp_path, text, cause):
+    (tmp_path / "recipe.toml").write_text(text)
+    with pytest.raises(desnow.DesnowError, match=cause):
+        read_recipe(str(tmp_path / "recipe.toml"))
+
+
+def test_the_bundled_recipe_states_every_key_and_describes_the_bundled_model():
+    stated = tomllib.loads(Path(configs.__file__).with_name("fast.toml").read_text("utf-8"))
+    assert stated == Recipe().model_dump(mode="json")
+    assert read_recipe("fast").network == find_model("fast").descriptor.network
+    assert sum(path.stat().st_size for path in find_model("fast").folder.iterdir()) < 5e6
+
+
+@pytest.mark.parametrize("backend", ["openvino", "torch"])
+@pytest.mark.parametrize("name", ["weights.safetensors", "model.json"])
+def test_a_damaged_model_is_named(tmp_path, backend, name):
+    model = shutil.copytree(find_model("fast").folder, tmp_path / "model")
+    (model / name).write_bytes((model / name).read_bytes()[:100])
+    with pytest.raises(desnow.DesnowError, match=r"damaged|Invalid JSON"):
+        desnow.Desnower(model, backend=backend)
