@@ -10,11 +10,14 @@ COMMANDS = {
     "simulate": "add simulated snow to a video",
     "train": "train a model from a recipe",
 }
-FAILED, INTERRUPTED, TERMINATED = 1, 130, 143
+FAILED, INTERRUPTED, SIGNALLED = 1, 130, 128
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))  # unwinds, so that unfinished files are removed
+    # These unwind like Ctrl-C, so that unfinished files are removed, unless `nohup` or the like says to ignore them.
+    for stop in signal.Signals:
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL:
+            signal.signal(stop, lambda number, _: sys.exit(SIGNALLED + number))
     try:
         _run(sys.argv[1:])
     except KeyboardInterrupt:

@@ -7,13 +7,13 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
 )
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Width = Annotated[int, Field(ge=1, le=1024)]
 Crf = Annotated[int, Field(ge=0, le=51)]
 
 
@@ -23,7 +23,7 @@ class Table(BaseModel):
 
 class NetworkRecipe(Table):
     architecture: Literal["fast"] = "fast"
-    widths: tuple[PositiveInt, PositiveInt, PositiveInt] = (32, 32, 64)
+    widths: tuple[Width, Width, Width] = (32, 32, 64)
 
 
 class DataRecipe(Table):
@@ -54,7 +54,7 @@ class TrainingRecipe(Table):
 
 
 class Recipe(Table):
-    seed: NonNegativeInt = 0
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     network: NetworkRecipe = NetworkRecipe()
     data: DataRecipe = DataRecipe()
     training: TrainingRecipe = TrainingRecipe()

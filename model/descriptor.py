@@ -67,10 +67,14 @@ def find_model(name_or_folder: str | Path) -> Model:
     folder = folder or Path(name_or_folder)
     if not folder.is_dir():
         raise DesnowError(f"no model {name_or_folder}: give {', '.join(sorted(bundled))} or a model's folder")
+    if (folder / "model" / DESCRIPTOR_FILE).is_file():  # a training run's folder
+        folder /= "model"
     for name in (DESCRIPTOR_FILE, WEIGHTS_FILE, GRAPH_FILE):
         if not (folder / name).is_file():
             raise DesnowError(f"{folder} is not a model's folder: it has no {name}")
     try:
-        return Model(folder, Descriptor.model_validate_json((folder / DESCRIPTOR_FILE).read_text("utf-8-sig")))
+        return Model(
+            folder, Descriptor.model_validate_json((folder / DESCRIPTOR_FILE).read_text("utf-8-sig", "replace"))
+        )
     except ValidationError as error:
         raise DesnowError(f"{folder / DESCRIPTOR_FILE}: {describe_invalid(error)}") from error

@@ -1,5 +1,6 @@
 """Whole clips in memory, and folders of them."""
 
+import glob
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -12,7 +13,25 @@ from desnow.model.planes import Planes, stack
 from desnow.pipeline.frames import Frame, fill
 from desnow.pipeline.source import FileSource
 
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".wmv", ".y4m"}
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".nut", ".y4m"),
+    *(
+        ".ts",
+        ".mts",
+        ".m2ts",
+        ".mpg",
+        ".mpeg",
+        ".vob",
+        ".dv",
+        ".dav",
+        ".h264",
+        ".264",
+        ".h265",
+        ".265",
+        ".hevc",
+        ".mjpeg",
+    ),
+}
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp"}
 
 
@@ -20,8 +39,9 @@ def media_files(folder: Path, suffixes: set[str]) -> list[Path]:
     """Files at any depth, in order of name. Hidden ones, such as macOS's `._clip.mp4`, are not media."""
     if not folder.is_dir():
         raise DesnowError(f"{folder} is not a folder")
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes and path.is_file())
-    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    # Unlike Path.rglob, this follows links to folders.
+    found = (folder / name for name in glob.glob("**", root_dir=folder, recursive=True))  # noqa: PTH207
+    return sorted(path for path in found if path.suffix.lower() in suffixes and path.is_file())
 
 
 def read_clip(path: Path, max_frames: int) -> Planes:

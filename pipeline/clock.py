@@ -8,9 +8,9 @@ JUMP_S = Fraction(1, 2)
 class RisingClock:
     """Passes rising timestamps on unchanged. Those that are missing or do not rise get the nearest one that does."""
 
-    def __init__(self, time_base: Fraction) -> None:
+    def __init__(self, time_base: Fraction, origin_s: Fraction = Fraction(0)) -> None:
         self._jump_ticks = JUMP_S / time_base
-        self._offset = 0
+        self._offset = -round(origin_s / time_base)
         self._last: int | None = None
         self._expected = 0
         self.mended = 0

@@ -1,5 +1,6 @@
 """Chooses and opens the video encoder, so that it keeps the source's format, clock and tags."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace
 
 from desnow.model.errors import DesnowError
+from desnow.pipeline.containers import FIXED_RATE_FORMATS, holds_codec
 from desnow.pipeline.frames import PLANAR_FORMATS, nearest_format
 from desnow.pipeline.source import FileSource
 
@@ -17,12 +19,12 @@ DEFAULT_OPTIONS = {
     "libx264": {"crf": "17", "preset": "veryfast"},
     "libx265": {"crf": "18", "preset": "veryfast", "x265-params": "log-level=none"},
     "libvpx-vp9": {"crf": "20", "b": "0", "cpu-used": "5", "row-mt": "1"},
+    "libvpx": {"crf": "6", "b": "100M"},
     "libsvtav1": {"crf": "20"},
 }
 OTHER_OPTIONS = {"qmin": "1", "qmax": "2"}
-EVEN_SIZE_ENCODERS = ("libx264", "libx265")
-# These containers count frames, where others store times.
-FIXED_RATE_FORMATS = ("yuv4mpegpipe", "avi")
+X26X = ("libx264", "libx265")
+X26X_PRESETS = "ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow", "placebo"
 COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 
 
@@ -40,13 +42,15 @@ def add_video_stream(
 ) -> av.VideoStream:
     codec = _choose_codec(container, encoding.codec)
     asked = {
-        key: str(value) for key, value in (("preset", encoding.preset), ("crf", encoding.crf)) if value is not None
+        key: str(value).lower()
+        for key, value in (("preset", encoding.preset), ("crf", encoding.crf))
+        if value is not None
     }
     options = DEFAULT_OPTIONS.get(codec.name, OTHER_OPTIONS) | asked
-    try:
-        stream = container.add_stream(codec.name, source.fps, options)
-    except ValueError as error:
-        raise DesnowError(f"a {container.format.name} file cannot hold {codec.name}") from error
+    if codec.name in X26X and options["preset"] not in X26X_PRESETS:
+        raise DesnowError(f"{codec.name} has no preset {encoding.preset}: give {', '.join(X26X_PRESETS)}")
+    os.environ.setdefault("SVT_LOG", "1")  # SVT-AV1 prints a page of settings unless told here
+    stream = container.add_stream(codec.name, source.fps, options)
     assert isinstance(stream, av.VideoStream)
     stream.metadata.update({key: value for key, value in source.video.metadata.items() if key.lower() != "encoder"})
     stream.set_display_matrix(source.display_matrix)
@@ -68,7 +72,8 @@ def add_video_stream(
         encoder.open()
     except (av.FFmpegError, ValueError) as error:
         settings = "".join(f", {key} {value}" for key, value in asked.items())
-        raise DesnowError(f"{codec.name} cannot encode {size[0]}×{size[1]} {encoder.pix_fmt}{settings} here") from error
+        video = f"{size[0]}×{size[1]} {encoder.pix_fmt} at {float(source.fps):g} fps{settings}"
+        raise DesnowError(f"{codec.name} would not start for {video}: try another --codec") from error
     if ignored := asked.keys() & encoder.options.keys():
         raise DesnowError(f"{codec.name} has no {' or '.join(sorted(ignored))} setting")
     return stream
@@ -76,21 +81,24 @@ def add_video_stream(
 
 def _choose_codec(container: OutputContainer, name: str | None) -> av.Codec:
     if name is None:
-        takes_h264 = "libx264" in container.supported_codecs or container.format.name == "mpegts"
-        name = "libx264" if takes_h264 else container.default_video_codec
+        name = "libx264" if holds_codec(container, "h264") else container.default_video_codec
     try:
         codec = av.Codec(name.lower(), "w")
     except ValueError as error:
         raise DesnowError(f"there is no encoder named {name}: try libx264, libx265 or ffv1") from error
     if codec.type != "video":
         raise DesnowError(f"{name} is not a video codec")
+    if not holds_codec(container, codec.canonical_name):
+        raise DesnowError(f"a {container.format.name} file cannot hold {codec.name}")
     return codec
 
 
 def _choose_pixel_format(codec: av.Codec, source_format: str, size: tuple[int, int]) -> str:
     names = [pixels.name for pixels in codec.video_formats or []] or PLANAR_FORMATS
-    if codec.name in EVEN_SIZE_ENCODERS and (size[0] % 2 or size[1] % 2):
+    if codec.name in X26X and (size[0] % 2 or size[1] % 2):
         names = [name for name in names if "444" in name or name.startswith("gray")]
+    if codec.name == "mjpeg":  # it lists limited-range formats, then refuses them
+        names = [name for name in names if name.startswith("yuvj")]
     return nearest_format(names, source_format)
 
 

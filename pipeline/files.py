@@ -1,6 +1,7 @@
 """Guards users' files: an output appears only when it is whole, and replaces nothing unasked."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,14 +27,24 @@ def check_target(target: Path, source: Path | None, overwrite: bool) -> None:
 @contextmanager
 def appearing_whole(target: Path, overwrite: bool) -> Iterator[Path]:
     """Yield a hidden path to write to. It becomes `target` if the block succeeds, and is removed if not."""
-    try:
-        workspace = tempfile.TemporaryDirectory(prefix=".desnow-", dir=target.parent)
-    except OSError as error:
-        raise DesnowError(f"cannot write {target}: {error.strerror}") from error
+    destination = target.resolve()  # a link stays a link
+    with _named_failure(target):
+        workspace = tempfile.TemporaryDirectory(prefix=".desnow-", dir=destination.parent)
     with workspace as folder:
         partial = Path(folder) / f"partial{target.suffix}"
         yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        check_target(target, None, overwrite)  # another program may have taken the name meanwhile
-        partial.replace(target)
+        with _named_failure(target):
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+            check_target(target, None, overwrite)  # another program may have taken the name meanwhile
+            if destination.exists():
+                shutil.copymode(destination, partial)
+            partial.replace(destination)
+
+
+@contextmanager
+def _named_failure(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DesnowError(f"cannot write {target}: {error.strerror}") from error

@@ -16,7 +16,10 @@ Packet: TypeAlias = "av.Packet[Any]"
 
 _DEPTHS = ("", "10le", "12le", "16le")
 PLANAR_FORMATS = [f"{layout}{depth}" for layout in ("yuv420p", "yuv422p", "yuv444p", "gray") for depth in _DEPTHS]
-_PICTURE_FORMATS = [*PLANAR_FORMATS, "yuvj420p", "yuvj422p", "yuvj444p", "yuva420p", "yuva444p10le", "bgr24"]
+_YUV_FORMATS = [
+    *PLANAR_FORMATS,
+    *("yuvj420p", "yuvj422p", "yuvj444p", "yuv410p", "yuv411p", "yuv440p", "yuva420p", "yuva444p", "yuva444p10le"),
+]
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ def nearest_format(candidates: list[str], name: str) -> str:
 
 @cache
 def _picture_format(name: str) -> str:
-    return nearest_format(_PICTURE_FORMATS, name)
+    pixels = av.VideoFormat(name)
+    return "bgr24" if pixels.is_rgb or pixels.has_palette else nearest_format(_YUV_FORMATS, name)
 
 
 def _plane_arrays(video: av.VideoFrame) -> tuple[Array, ...]:

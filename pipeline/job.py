@@ -67,10 +67,10 @@ def run_job(
             with appearing_whole(target, overwrite) as partial, FileSink(partial, source, encoding, compare) as sink:
                 middle = {name: _for_frames(step) for name, step in make_steps(source).items()}
                 stage_seconds = run_stages({"decode": lambda _: source, **middle, "encode": sink}, count_frame)
-        except (av.FFmpegError, OSError) as error:
+        except av.FFmpegError as error:
             raise DesnowError(f"could not turn {source_path} into {target}: {error.strerror}") from error
         seconds = time.perf_counter() - started
-        return Outcome(*sink.size, sink.codec, frames, seconds, stage_seconds, source.notes() + sink.notes)
+        return Outcome(*sink.size, sink.codec, frames, seconds, stage_seconds, source.notes() + sink.notes())
 
 
 def _for_frames(step: Callable[[Any], Any]) -> Stage:

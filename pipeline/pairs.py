@@ -34,7 +34,7 @@ def find_pairs(folder: Path) -> list[Pair]:
     """Any folder, at any depth, that holds `snow` and `clean` is a set. Letter case and suffixes may differ."""
     found: dict[tuple[Path, str], dict[str, Path]] = {}
     for path in media_files(folder, VIDEO_SUFFIXES):
-        if (side := path.parent.name.lower()) in SIDES:
+        if (side := path.parent.name.lower()) in SIDES and path.parent != folder:
             sides = found.setdefault((path.parents[1], unicodedata.normalize("NFC", path.stem).casefold()), {})
             if sides.setdefault(side, path) != path:
                 raise DesnowError(f"{sides[side]} and {path} have the same name: rename one")

@@ -19,6 +19,7 @@ Item: TypeAlias = "Frame | Packet"
 
 MAX_PIXELS = 8192 * 8192
 USUAL_FPS = 25
+CUT_OFF_S = Fraction(1, 5)
 TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw these files' characters as video
 
 
@@ -33,6 +34,9 @@ class FileSource:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._damaged_packets = self._damaged_frames = 0
+        self._end_s = Fraction(0)
+        self.pixel_format = ""
+        """As the first frame was decoded."""
         with ExitStack() as on_failure:
             self.container = on_failure.enter_context(_open(path))
             self.video = self._choose_video()
@@ -58,7 +62,12 @@ class FileSource:
 
     @property
     def is_still(self) -> bool:
-        return self.container.format.name.endswith(("image2", "_pipe"))
+        is_picture = self.container.format.name.endswith(("image2", "_pipe"))
+        return is_picture and self.path.suffix.lower() not in (".mjpeg", ".mjpg")
+
+    @property
+    def start_s(self) -> Fraction:
+        return Fraction(self.container.start_time or 0, av.time_base)
 
     @property
     def expected_frames(self) -> int | None:
@@ -77,7 +86,12 @@ class FileSource:
             "frames decoded with errors": self._damaged_frames,
             "frames given new times, as theirs did not rise": self._clock.mended,
         }
-        return [f"{what}: {count}" for what, count in counts.items() if count]
+        notes = [f"{what}: {count}" for what, count in counts.items() if count]
+        # Matroska's reader takes a cut for the end of the file, so only the header can tell.
+        missing_s = (self.container.duration or 0) / av.time_base - self._end_s
+        if self.container.format.name.startswith("matroska") and missing_s > max(CUT_OFF_S, 2 / self.fps):
+            notes.append(f"the input is cut off: {missing_s:.1f} s are missing")
+        return notes
 
     def _choose_video(self) -> av.VideoStream:
         videos = [
@@ -103,6 +117,8 @@ class FileSource:
     def _read(self) -> Iterator[Item]:
         try:
             for packet in self.container.demux():
+                if packet.pts is not None:
+                    self._end_s = max(self._end_s, (packet.pts + (packet.duration or 0)) * Fraction(packet.time_base))
                 if packet.size and packet.stream is self.video:
                     yield from self._decode(packet)
                 elif packet.size:
@@ -123,6 +139,7 @@ class FileSource:
             self._damaged_packets += 1
             return
         for video in decoded:
+            self.pixel_format = self.pixel_format or video.format.name
             self._damaged_frames += video.is_corrupt
             video.time_base = self.time_base
             video.duration = video.duration or round(1 / (self.fps * self.time_base))
@@ -137,7 +154,9 @@ def _open(path: Path) -> av.container.InputContainer:
         raise DesnowError(f"{path} does not exist")
     if path.is_dir():
         raise DesnowError(f"{path} is a folder, not a video file")
-    if path.is_file() and path.stat().st_size == 0:
+    if not path.is_file():
+        raise DesnowError(f"{path} is a pipe or a device, not a video file")
+    if path.stat().st_size == 0:
         raise DesnowError(f"{path} is empty")
     # The whitelist keeps a playlist from reaching the network; the pattern type keeps "%d" a part of a name.
     options = {"protocol_whitelist": "file", "pattern_type": "none"}

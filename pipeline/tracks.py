@@ -1,6 +1,5 @@
 """Carries the tracks that are not the video, such as audio and subtitles, to the output."""
 
-import io
 from fractions import Fraction
 
 import av
@@ -8,77 +7,90 @@ from av.container import OutputContainer
 from av.stream import Stream
 
 from desnow.pipeline.clock import RisingClock
+from desnow.pipeline.containers import holds_codec, holds_copy
 from desnow.pipeline.frames import Packet
 
 CONVERTED_AUDIO_HZ = 48_000
 
 
-class CopiedTrack:
-    def __init__(self, source: Stream, container: OutputContainer) -> None:
-        self._container = container
-        self.stream = container.add_stream_from_template(source, opaque=True)
-        self._clock = RisingClock(Fraction(source.time_base or 1)) if source.type == "audio" else None
+class Track:
+    """A track that is left out. Its subclasses carry theirs."""
+
+    def __init__(self, source: Stream) -> None:
+        self._name = f"{source.type} track {source.index}"
 
     def write(self, packet: Packet) -> None:
-        if self._clock:
-            packet.pts = packet.dts = self._clock.place(packet.pts, packet.duration or 0)
-        packet.stream = self.stream
-        self._container.mux(packet)
+        pass
 
     def flush(self) -> None:
         pass
 
+    def notes(self) -> list[str]:
+        return [f"{self._name} was left out"]
 
-class ConvertedAudioTrack:
-    def __init__(self, source: av.AudioStream, container: OutputContainer, codec: str) -> None:
-        self._container, self._decoder = container, source.codec_context
-        rate = self._decoder.sample_rate
+
+class CopiedTrack(Track):
+    def __init__(self, source: Stream, stream: Stream, container: OutputContainer, origin_s: Fraction) -> None:
+        super().__init__(source)
+        self._container, self._stream = container, stream
+        stream.metadata.update(source.metadata)
+        stream.disposition = source.disposition
+        # Subtitles may share a time, so theirs are left alone.
+        self._clock = RisingClock(Fraction(source.time_base or 1), origin_s) if source.type == "audio" else None
+
+    def write(self, packet: Packet) -> None:
+        if self._clock:
+            packet.pts = packet.dts = self._clock.place(packet.pts, packet.duration or 0)
+        self._mux(packet)
+
+    def notes(self) -> list[str]:
+        return []
+
+    def _mux(self, packet: Packet) -> None:
+        packet.stream = self._stream
+        self._container.mux(packet)
+
+
+class ConvertedAudioTrack(CopiedTrack):
+    def __init__(self, source: av.AudioStream, codec: str, container: OutputContainer, origin_s: Fraction) -> None:
+        self._decoder, rate = source.codec_context, source.codec_context.sample_rate
         rate = rate if rate in (av.Codec(codec, "w").audio_rates or [rate]) else CONVERTED_AUDIO_HZ
         stream = container.add_stream(codec, rate, layout=f"{self._decoder.layout.nb_channels}c")
         assert isinstance(stream, av.AudioStream)
-        self.stream = stream
-        self._clock = RisingClock(Fraction(source.time_base or 1))
-
-    def write(self, packet: "Packet | None") -> None:
-        if packet is not None:
-            packet.pts = packet.dts = self._clock.place(packet.pts, packet.duration or 0)
-        try:
-            frames = self._decoder.decode(packet)
-        except av.InvalidDataError:
-            return  # a player would skip it too
-        for frame in frames:
-            self._container.mux(self.stream.encode(frame))
+        super().__init__(source, stream, container, origin_s)
+        self._encode, self._encoder = stream.encode, stream.codec_context
+        self._resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}
+        self._damaged_packets = 0
 
     def flush(self) -> None:
-        self.write(None)
-        self._container.mux(self.stream.encode(None))
+        self._mux(None)
+        self._container.mux(self._encode(None))
+
+    def notes(self) -> list[str]:
+        skipped = f", less {self._damaged_packets} damaged packets" if self._damaged_packets else ""
+        return [f"{self._name} was converted to {self._encoder.codec.canonical_name}{skipped}"]
+
+    def _mux(self, packet: "Packet | None") -> None:
+        try:
+            frames = self._decoder.decode(packet)
+        except av.FFmpegError:
+            self._damaged_packets += 1
+            return
+        encoder = self._encoder
+        for frame in frames:
+            # Broadcasts change their channels mid-file, and a resampler takes only the kind that it first saw.
+            kind = frame.format.name, frame.layout.name, frame.sample_rate
+            if kind not in self._resamplers:
+                self._resamplers[kind] = av.AudioResampler(encoder.format, encoder.layout, encoder.sample_rate)
+            for resampled in self._resamplers[kind].resample(frame):
+                self._container.mux(self._encode(resampled))
 
 
-Track = CopiedTrack | ConvertedAudioTrack
-
-
-def add_track(source: Stream, container: OutputContainer) -> tuple[Track | None, str | None]:
-    """The track that carries `source`, if the container can hold one, and a note if it is not an exact copy."""
-    name = f"{source.type} track {source.index}"
-    codec = "aac" if "aac" in container.supported_codecs else container.default_audio_codec
-    track: Track
-    if source.type in ("audio", "subtitle") and _fits(source, container.format.name):
-        track, note = CopiedTrack(source, container), None
-    elif isinstance(source, av.AudioStream) and source.codec_context is not None and codec != "none":
-        track, note = ConvertedAudioTrack(source, container, codec), f"{name} was converted to {codec}"
-    else:
-        return None, f"{name} was left out"
-    track.stream.metadata.update(source.metadata)
-    track.stream.disposition = source.disposition
-    return track, note
-
-
-def _fits(source: Stream, format_name: str) -> bool:
-    """Muxers' own lists of codecs are incomplete, so this tries one."""
-    try:
-        with av.open(io.BytesIO(), "w", format=format_name) as trial:
-            trial.add_stream_from_template(source, opaque=True)
-            trial.start_encoding()
-    except (av.FFmpegError, ValueError):
-        return False
-    return True
+def add_track(source: Stream, container: OutputContainer, origin_s: Fraction) -> Track:
+    """`origin_s` is the source's time that becomes zero."""
+    if source.type in ("audio", "subtitle") and holds_copy(container, source):
+        return CopiedTrack(source, container.add_stream_from_template(source, opaque=True), container, origin_s)
+    codec = "aac" if holds_codec(container, "aac") else container.default_audio_codec
+    if isinstance(source, av.AudioStream) and source.codec_context and source.sample_rate and codec != "none":
+        return ConvertedAudioTrack(source, codec, container, origin_s)
+    return Track(source)

@@ -48,7 +48,18 @@ def psnr(a, b):
 
 
 def write_video(
-    path, clip, *, codec=None, pixels="yuv420p", size=None, times_ms=None, audio=None, rotation=0, loops=1, **tags
+    path,
+    clip,
+    *,
+    codec=None,
+    pixels="yuv420p",
+    size=None,
+    times_ms=None,
+    audio=None,
+    audio_hz=48000,
+    rotation=0,
+    loops=1,
+    **tags,
 ):
     """`tags` are set on the encoder. Without `codec`, the file is Y4M or H.264, by its name."""
     import av
@@ -69,7 +80,7 @@ def write_video(
         if rotation:
             video.set_display_rotation(rotation)
         if audio:
-            _write_tone(container, audio, seconds=count / 25)
+            _write_tone(container, audio, audio_hz, seconds=count / 25)
         for number in range(count):
             frame = video_frame(clip.at(number % len(clip.luma)), times_ms[number] if times_ms else number)
             frame.time_base = encoder.time_base
@@ -78,10 +89,9 @@ def write_video(
     return path
 
 
-def _write_tone(container, codec, seconds):
+def _write_tone(container, codec, rate, seconds):
     import av
 
-    rate = 8000 if codec == "pcm_alaw" else 48000
     stream = container.add_stream(codec, rate, layout="mono")
     stream.metadata["language"] = "swe"
     tone = 8000 * np.sin(2 * np.pi * 440 * np.arange(int(seconds * rate)) / rate)

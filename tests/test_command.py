@@ -85,6 +85,7 @@ def test_bad_input_gets_one_line(tmp_path, name, make, cause):
         ("out.mp4", {"codec": "nothing"}, "no encoder named nothing"),
         ("out.mp4", {"codec": "aac"}, "not a video codec"),
         ("out.webm", {"codec": "libx264"}, "cannot hold libx264"),
+        ("out.ts", {"codec": "ffv1"}, "cannot hold ffv1"),
         ("out.mp4", {"preset": "warp"}, "preset warp"),
         ("out.mkv", {"codec": "ffv1", "crf": 3}, "has no crf"),
         ("out.mp4", {"model": "slow"}, "no model slow: give fast"),
@@ -100,7 +101,10 @@ def test_an_existing_file_needs_overwrite(snowy_file, tmp_path):
     (target := tmp_path / "out.mp4").write_text("mine")
     assert_one_line(run(snowy_file, target), "--overwrite")
     assert target.read_text() == "mine"
+    target.chmod(0o600)
+    mode = target.stat().st_mode
     assert run(snowy_file, target, "--overwrite").returncode == 0
+    assert target.stat().st_mode == mode
     assert len(read(target).luma) == 20
 
 
@@ -125,17 +129,17 @@ def test_help_names_the_other_commands():
 
 
 @posix_only
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
 def test_a_signal_ends_the_run_and_leaves_nothing(pair, tmp_path, stop, status):
     source = write_video(tmp_path / "in.mp4", pair.snowy, loops=100)
     with subprocess.Popen(
         command(source, tmp_path / "out.y4m"),
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
+        preexec_fn=lambda: signal.signal(signal.Signals[stop], signal.SIG_DFL),  # a background job inherits "ignore"
     ) as child:
         while child.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".desnow-*/*")):
             time.sleep(0.01)
-        child.send_signal(stop)
+        child.send_signal(signal.Signals[stop])
         assert (child.wait(60), child.stderr.read()) == (status, b"")
     assert list(tmp_path.iterdir()) == [source]
 

@@ -38,7 +38,8 @@ def test_eval_scores_what_the_main_command_writes(pair, tmp_path):
     write_video(folder / "day/clean/gården 1.mkv", pair.clean, codec="ffv1")
     (folder / "day/clean/._junk.mp4").touch()
     for side in ("snow", "clean"):
-        write_video(folder / f"dry/{side}/a.y4m", pair.clean)
+        write_video(tmp_path / f"elsewhere/{side}/a.flv", pair.clean)
+    (folder / "dry").symlink_to(tmp_path / "elsewhere")
     result = run("eval", folder, "--clips", "--json", tmp_path / "scores.json")
     means = json.loads((tmp_path / "scores.json").read_text())["means"]
 

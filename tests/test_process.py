@@ -47,7 +47,9 @@ def test_removes_snow_in_other_pixel_formats(pair, convert, pixels):
     assert psnr(read(target).luma[8:], clean) > psnr(read(source).luma[8:], clean) + 5
 
 
-@pytest.mark.parametrize("pixels", ["yuv420p", "yuv420p10le", "yuv422p", "yuv444p", "gray", "yuva420p", "bgr0"])
+@pytest.mark.parametrize(
+    "pixels", ["yuv420p", "yuv420p10le", "yuv422p", "yuv444p", "yuv411p", "gray", "yuva420p", "bgr0"]
+)
 @pytest.mark.parametrize("size", [(64, 48), (37, 21)])
 def test_no_strength_and_a_lossless_codec_change_nothing(convert, pixels, size):
     source, target, _ = convert(
@@ -97,18 +99,41 @@ def test_audio_is_copied_exactly(convert):
         assert container.streams.audio[0].language == "swe"
 
 
-@pytest.mark.parametrize(("target", "codec"), [("out.mp4", "aac"), ("out.webm", "opus")])
+@pytest.mark.parametrize(("target", "codec"), [("out.mp4", "aac"), ("out.ts", "aac"), ("out.webm", "opus")])
 def test_audio_that_does_not_fit_is_converted(convert, target, codec):
-    _, target, report = convert("in.mov", target, audio="pcm_alaw")
+    _, target, report = convert("in.mov", target, audio="pcm_alaw", audio_hz=8000)
     frames = decode(target, "audio")
     sound = np.concatenate([frame.to_ndarray()[0] for frame in frames])
-    assert len(sound) / frames[0].rate == pytest.approx(0.8, abs=0.15)
+    assert 0.79 < len(sound) / frames[0].rate < 1.05  # AAC pads each end by up to 0.13 s
     assert np.abs(np.fft.rfft(sound)).argmax() * frames[0].rate / len(sound) == pytest.approx(440, abs=3)
     assert report.notes == [f"audio track 1 was converted to {codec}"]
 
 
 def test_a_lost_track_is_reported(convert):
     assert convert("in.mp4", "out.y4m", audio="aac")[2].notes == ["audio track 1 was left out"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "loss"),
+    [({"rotation": 90}, "rotation was lost"), ({"times_ms": [n * n * 40 for n in range(20)]}, "varies")],
+)
+def test_what_a_container_cannot_store_is_reported(convert, kind, loss):
+    (note,) = convert("in.mp4", "out.y4m", **kind)[2].notes
+    assert loss in note
+
+
+def test_a_container_that_counts_frames_starts_at_zero(convert):
+    _, target, _ = convert("in.mkv", "out.avi", {"codec": "mjpeg"}, times_ms=range(3_600_000, 3_600_800, 40))
+    assert times(target) == [Fraction(number, 25) for number in range(20)]
+
+
+def test_converted_audio_may_change_its_rate(pair, tmp_path):
+    parts = [write_video(tmp_path / f"{n}.ts", pair.snowy, audio="mp2", audio_hz=n) for n in (48000, 32000)]
+    (source := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    desnow.process(source, tmp_path / "out.webm")
+    assert sum(frame.samples for frame in decode(tmp_path / "out.webm", "audio")) / 48000 == pytest.approx(
+        1.6, abs=0.15
+    )
 
 
 @pytest.mark.parametrize("rotation", [90, -90, -180])
@@ -132,8 +157,10 @@ def test_colour_tags_depth_and_aspect_are_kept(convert, pixels, tags, compare):
         assert container.streams.video[0].sample_aspect_ratio == Fraction(32, 27)
 
 
-def test_rgb_keeps_its_colours_as_yuv(convert):
-    source, target, _ = convert("in.mkv", "out.mp4", {"strength": 0, "crf": 0}, codec="ffv1", pixels="bgr0")
+@pytest.mark.parametrize("pixels", ["bgr0", "bgra", "gbrp10le"])
+def test_rgb_keeps_its_colours_as_yuv(convert, pixels):
+    source, target, report = convert("in.mkv", "out.mp4", {"strength": 0, "crf": 0}, codec="ffv1", pixels=pixels)
+    assert report.notes == [f"pixels were converted from {pixels} to yuv444p"]
     before, after = (decode(path)[0].to_ndarray(format="bgr24") for path in (source, target))
     assert psnr(before, after) > 45
 
@@ -164,7 +191,9 @@ def test_a_start_between_milliseconds_is_kept(convert):
 def test_a_cut_off_file_gives_the_frames_that_it_has(pair, tmp_path):
     source = write_video(tmp_path / "in.mkv", pair.snowy, loops=3)
     source.write_bytes(source.read_bytes()[: source.stat().st_size * 2 // 3])
-    assert 20 < desnow.process(source, tmp_path / "out.mp4").frames == len(decode(tmp_path / "out.mp4")) < 60
+    report = desnow.process(source, tmp_path / "out.mp4")
+    assert 20 < report.frames == len(decode(tmp_path / "out.mp4")) < 60
+    assert "cut off" in report.notes[-1]
 
 
 @pytest.mark.parametrize("name", ["snö dag 1.MP4", "clip%d.mp4", "http:clip.mp4", "-clip.mp4", "[red]clip.mp4"])

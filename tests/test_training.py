@@ -43,8 +43,8 @@ RECIPE = Recipe.model_validate(tomllib.loads(SMALL))
 FOOTAGE = [stack([scene(seed=1)]), stack([scene(seed=2), scene(seed=3)]), stack([scene(2, 2)])]
 
 
-def trainer(folder, recipe=RECIPE, device="cpu"):
-    return Trainer(recipe, FOOTAGE, compress, folder, torch.device(device))
+def trainer(folder, recipe=RECIPE, device="cpu", footage_id="a"):
+    return Trainer(recipe, FOOTAGE, footage_id, compress, folder, torch.device(device))
 
 
 def changed(recipe, **training):
@@ -87,10 +87,12 @@ def test_training_learns_to_remove_snow(tmp_path, device):
     assert scores["gain_db"] > 1
 
 
-def test_a_checkpoint_is_not_continued_under_another_recipe(tmp_path):
+def test_a_checkpoint_is_not_continued_under_other_conditions(tmp_path):
     next(trainer(tmp_path).rounds())
     with pytest.raises(desnow.DesnowError, match="different recipe"):
         trainer(tmp_path, changed(RECIPE, learning_rate=0.1))
+    with pytest.raises(desnow.DesnowError, match="different footage"):
+        trainer(tmp_path, footage_id="b")
     (tmp_path / "checkpoint.pt").write_text("broken")
     with pytest.raises(desnow.DesnowError, match="damaged"):
         trainer(tmp_path)
@@ -107,6 +109,8 @@ def test_train_writes_logs_and_a_model_that_both_back_ends_run(pair, snowy_file,
     log = EventAccumulator(str(tmp_path / "runs/small/logs")).Reload()
     assert [event.step for event in log.Scalars("loss")] == [1, 2, 3, 4]
     assert [event.step for event in log.Scalars("validation/gain_db")] == [2, 4]
+    (tmp_path / "runs/small/checkpoint.pt").unlink()
+    assert "already exists" in run("train", "small.toml", "--data", "footage", cwd=tmp_path).stderr
     model = (tmp_path / "runs/small/model").rename(tmp_path / "min modell å")
     assert b"site-packages" not in (model / "graph.onnx").read_bytes()
     for backend in ("torch", "openvino"):
@@ -117,7 +121,12 @@ def test_train_writes_logs_and_a_model_that_both_back_ends_run(pair, snowy_file,
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("[data]\ncrop = 50", "data.crop"), ("[training]\nround = 1", "training.round"), ("seed =", "not valid TOML")],
+    [
+        ("[data]\ncrop = 50", "data.crop"),
+        ("[training]\nround = 1", "training.round"),
+        ("seed =", "not valid TOML"),
+        ("[network]\nwidths = [320000, 8, 8]", "network.widths"),
+    ],
 )
 def test_a_mistake_in_a_recipe_is_named(tmp_path, text, cause):
     (tmp_path / "recipe.toml").write_text(text)

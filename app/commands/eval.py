@@ -39,7 +39,9 @@ def command(
             on_progress(done, len(pairs))
 
     means = {name: mean_scores(scores.values()) for name, scores in sets.items()}
-    table = Table("set", *(Column(heading, justify="right") for heading in HEADINGS.values()), box=None)
+    table = Table(
+        Column("set", overflow="fold"), *(Column(heading, justify="right") for heading in HEADINGS.values()), box=None
+    )
     for name, scores_by_clip in sets.items():
         table.add_row(name, *_cells(means[name]))
         for clip, scores in scores_by_clip.items() if clips else ():

@@ -23,7 +23,7 @@ def command(
     speed: Annotated[float, Option(min=-70, max=70, help="The camera's, forwards, in m/s.")] = Shot.camera_speed_m_s,
     exposure: Annotated[float, Option(min=0, max=100, help="In ms. Sets streaks' length.")] = 1000 * Shot.exposure_s,
     aperture: Annotated[float, Option(min=0, max=50, help="In mm. Blurs near flakes.")] = 1000 * Shot.aperture_m,
-    view: Annotated[float, Option(min=5, max=130, help="The lens's angle, in degrees.")] = Shot.view_degrees,
+    view: Annotated[float, Option(min=5, max=100, help="The lens's angle, in degrees.")] = Shot.view_degrees,
     noise: Annotated[float, Option(min=0, max=50, help="Sensor noise, in 8-bit levels.")] = Shot.noise_levels,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same flakes.")] = Shot.seed,
     codec: options.Codec = None,

@@ -1,3 +1,4 @@
+import hashlib
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
@@ -32,7 +33,16 @@ def command(
     place = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
     tell = (lambda _: None) if quiet else say
 
-    trainer = Trainer(recipe, _read_footage(data, recipe, quiet), compress, out, place)
+    if out.exists() and not out.is_dir():
+        raise DesnowError(f"{out} is not a folder")
+    paths = media_files(data, VIDEO_SUFFIXES | IMAGE_SUFFIXES)
+    if not paths:
+        raise DesnowError(f"{data} has no videos or images")
+    # Sizes alone, so that a run can carry on after its footage has moved.
+    footage_id = hashlib.sha256(str([path.stat().st_size for path in paths]).encode()).hexdigest()
+    trainer = Trainer(recipe, _read_footage(paths, recipe, quiet), footage_id, compress, out, place)
+    if not trainer.rounds_done and (out / "model").exists():
+        raise DesnowError(f"{out / 'model'} already exists: move it away, or give another --out")
     total = recipe.training.rounds
     tell(f"Training on {place}, from round {trainer.rounds_done} of {total}")
     with progress_bar("Training", "rounds/s", quiet) as on_progress:
@@ -59,16 +69,13 @@ def read_recipe(name: str) -> Recipe:
         raise DesnowError(f"{path} is not valid TOML: {error}") from error
 
 
-def _read_footage(folder: Path, recipe: Recipe, quiet: bool) -> list[Planes]:
-    paths = media_files(folder, VIDEO_SUFFIXES | IMAGE_SUFFIXES)
-    if not paths:
-        raise DesnowError(f"{folder} has no videos or images")
+def _read_footage(paths: list[Path], recipe: Recipe, quiet: bool) -> list[Planes]:
     footage, spare_bytes = [], recipe.data.max_memory_gb * 1e9
     with progress_bar("Reading", "files/s", quiet) as on_progress:
         for path in paths:
             footage.append(read_clip(path, recipe.data.max_frames_per_video))
             spare_bytes -= sum(plane.nbytes for plane in footage[-1])
             if spare_bytes < 0:
-                raise DesnowError(f"{folder} needs more than data.max_memory_gb: lower data.max_frames_per_video")
+                raise DesnowError("the footage needs more than data.max_memory_gb: lower data.max_frames_per_video")
             on_progress(len(footage), len(paths))
     return footage

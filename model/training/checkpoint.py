@@ -1,6 +1,7 @@
 """The file from which a stopped run carries on."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -13,32 +14,44 @@ from desnow.model.training.optimiser import Optimiser
 FORMAT_VERSION = 1
 
 
-def save_checkpoint(path: Path, recipe: Recipe, rounds_done: int, network: nn.Module, optimiser: Optimiser) -> None:
-    contents = {
-        "format_version": FORMAT_VERSION,
-        "recipe": recipe.model_dump(mode="json"),
-        "rounds_done": rounds_done,
-        "network": network.state_dict(),
-        "optimiser": optimiser.state_dict(),
-    }
-    partial = path.with_suffix(".partial")
-    with partial.open("wb") as file:
-        torch.save(contents, file)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    recipe: Recipe
+    footage_id: str
+    network: nn.Module
+    optimiser: Optimiser
 
+    def save(self, rounds_done: int) -> None:
+        contents = {
+            "format_version": FORMAT_VERSION,
+            "recipe": self.recipe.model_dump(mode="json"),
+            "footage_id": self.footage_id,
+            "rounds_done": rounds_done,
+            "network": self.network.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+        }
+        partial = self.path.with_suffix(".partial")
+        with partial.open("wb") as file:
+            torch.save(contents, file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self.path)
 
-def load_checkpoint(path: Path, recipe: Recipe, network: nn.Module, optimiser: Optimiser) -> int:
-    """Restore the network and optimiser, and return the rounds done."""
-    try:
-        contents = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # the unpickler lets out whatever a broken file makes it trip on
-        raise DesnowError(f"{path} is damaged: move it away to start again") from error
-    if contents.get("format_version") != FORMAT_VERSION:
-        raise DesnowError(f"{path} is not a checkpoint that this version of desnow can read")
-    if Recipe.model_validate(contents["recipe"]) != recipe:
-        raise DesnowError(f"{path} belongs to a different recipe: restore that one, or give another --out")
-    network.load_state_dict(contents["network"])
-    optimiser.load_state_dict(contents["optimiser"])
-    return int(contents["rounds_done"])
+    def restore(self) -> int:
+        """Load the network and optimiser, if they were ever saved, and return the rounds done."""
+        if not self.path.exists():
+            return 0
+        try:
+            contents = torch.load(self.path, map_location="cpu", weights_only=True)
+        except Exception as error:  # the unpickler lets out whatever a broken file makes it trip on
+            raise DesnowError(f"{self.path} is damaged: move it away to start again") from error
+        if contents.get("format_version") != FORMAT_VERSION:
+            raise DesnowError(f"{self.path} is not a checkpoint that this version of desnow can read")
+        if Recipe.model_validate(contents["recipe"]) != self.recipe:
+            raise DesnowError(f"{self.path} belongs to a different recipe: restore that one, or give another --out")
+        if contents["footage_id"] != self.footage_id:
+            raise DesnowError(f"{self.path} belongs to different footage: restore that, or give another --out")
+        self.network.load_state_dict(contents["network"])
+        self.optimiser.load_state_dict(contents["optimiser"])
+        return int(contents["rounds_done"])

@@ -14,7 +14,7 @@ from desnow.model.errors import DesnowError
 from desnow.model.metrics import Scores, mean_scores, score_clip
 from desnow.model.networks import build_network
 from desnow.model.planes import Planes
-from desnow.model.training.checkpoint import load_checkpoint, save_checkpoint
+from desnow.model.training.checkpoint import Checkpoint
 from desnow.model.training.losses import play
 from desnow.model.training.optimiser import Optimiser
 from desnow.model.training.pool import SamplePool
@@ -25,10 +25,16 @@ HELD_OUT_EVERY = 20
 
 
 class Trainer:
-    """Trains in `folder`, carrying on from the checkpoint there if there is one."""
+    """Trains in `folder`, carrying on from the checkpoint there if there is one for the same `footage_id`."""
 
     def __init__(
-        self, recipe: Recipe, footage: Sequence[Planes], compress: Compress, folder: Path, device: torch.device
+        self,
+        recipe: Recipe,
+        footage: Sequence[Planes],
+        footage_id: str,
+        compress: Compress,
+        folder: Path,
+        device: torch.device,
     ) -> None:
         self._recipe, self._folder, self._device = recipe, folder, device
         # With few files none can be spared, and validation sees the same scenes under other snow.
@@ -42,10 +48,8 @@ class Trainer:
         self.network = build_network(recipe.network)
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimiser = Optimiser(self.network, recipe.training)
-        self._checkpoint = folder / "checkpoint.pt"
-        self.rounds_done = 0
-        if self._checkpoint.exists():
-            self.rounds_done = load_checkpoint(self._checkpoint, recipe, self.network, self._optimiser)
+        self._checkpoint = Checkpoint(folder / "checkpoint.pt", recipe, footage_id, self.network, self._optimiser)
+        self.rounds_done = self._checkpoint.restore()
 
     def rounds(self) -> Iterator[Scores | None]:
         """Train to the end. Yields after each round, once it is saved: validation scores, if it had them."""
@@ -63,7 +67,7 @@ class Trainer:
                     scores = mean_scores(score_clip(self._restored(sample)) for sample in self._validation_samples)
                     for name, value in scores.items():
                         log.add_scalar(f"validation/{name}", value, self.rounds_done)
-                save_checkpoint(self._checkpoint, self._recipe, self.rounds_done, self.network, self._optimiser)
+                self._checkpoint.save(self.rounds_done)
                 yield scores
 
     def _train_round(self) -> float:
