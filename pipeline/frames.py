@@ -30,9 +30,10 @@ class Frame:
 
     @classmethod
     def of(cls, video: av.VideoFrame) -> "Frame":
-        """The picture shares the frame's memory."""
+        """The picture shares the frame's memory, which is first made its own: a decoder may still refer to it."""
         video = video.reformat(format=_picture_format(video.format.name))
-        planes = _plane_arrays(video)
+        video.make_writable()
+        planes = plane_arrays(video)
         if video.format.is_rgb:
             return cls(BgrPicture((planes[0],)), video)
         return cls(YuvPicture(planes, video.format.components[0].bits), video)
@@ -40,7 +41,7 @@ class Frame:
 
 def fill(video: av.VideoFrame, planes: tuple[Array, ...]) -> None:
     """Copy a picture's planes into a writable frame of the same format."""
-    for target, plane in zip(_plane_arrays(video), planes, strict=True):
+    for target, plane in zip(plane_arrays(video), planes, strict=True):
         target[...] = plane[: target.shape[0], : target.shape[1]]
 
 
@@ -59,7 +60,7 @@ def _picture_format(name: str) -> str:
     return "bgr24" if pixels.is_rgb or pixels.has_palette else nearest_format(_YUV_FORMATS, name)
 
 
-def _plane_arrays(video: av.VideoFrame) -> tuple[Array, ...]:
+def plane_arrays(video: av.VideoFrame) -> tuple[Array, ...]:
     dtype = np.dtype(np.uint8 if video.format.components[0].bits == 8 else np.uint16)
 
     def view(plane: VideoPlane) -> Array:

@@ -13,7 +13,7 @@ from desnow.pipeline.clock import RisingClock
 from desnow.pipeline.compare import SideBySide
 from desnow.pipeline.containers import FIXED_RATE_FORMATS, ROTATING_FORMATS, create_container
 from desnow.pipeline.encoder import COLOUR_TAGS, Encoding, add_video_stream
-from desnow.pipeline.frames import Frame, fill
+from desnow.pipeline.frames import Frame, fill, plane_arrays
 from desnow.pipeline.source import FileSource, Item
 from desnow.pipeline.tracks import add_track
 
@@ -78,14 +78,13 @@ class FileSink:
     def _filled(self, frame: Frame) -> av.VideoFrame:
         decoded = frame.video
         if not self._side_by_side:
-            # Reusing the decoded frame keeps its field order and side data. The decoder may still refer to its pixels.
-            decoded.make_writable()
+            # Reusing the decoded frame keeps its field order and side data.
             fill(decoded, frame.picture.planes)
             return decoded
         video = av.VideoFrame(*self._side_by_side.size(decoded), decoded.format.name)
         for tag in COLOUR_TAGS:
             setattr(video, tag, getattr(decoded, tag))
-        fill(video, self._side_by_side.join(Frame.of(decoded).picture.planes, frame.picture.planes))
+        fill(video, self._side_by_side.join(plane_arrays(decoded), frame.picture.planes))
         return video
 
     def _in_encoder_format(self, video: av.VideoFrame) -> av.VideoFrame:

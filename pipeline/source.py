@@ -1,14 +1,16 @@
 """The decode stage: a video file as a stream of frames, and of packets from its other tracks."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.stream import Disposition
 
 from desnow.model.errors import DesnowError
@@ -19,8 +21,13 @@ Item: TypeAlias = "Frame | Packet"
 
 MAX_PIXELS = 8192 * 8192
 USUAL_FPS = 25
+# Old cameras write tags that are not UTF-8. PyAV 18 must be told to bear with them; 19 does, and has no such option.
+LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 CUT_OFF_S = Fraction(1, 5)
 TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw these files' characters as video
+
+# PyAV 19 warns of each option that a format or codec does not need. Those that a user gave are checked elsewhere.
+warnings.filterwarnings("ignore", "The .* did not use these options", module="desnow")
 
 
 def file_url(path: Path) -> str:
@@ -149,7 +156,7 @@ class FileSource:
             yield Frame.of(video)
 
 
-def _open(path: Path) -> av.container.InputContainer:
+def _open(path: Path) -> InputContainer:
     if not path.exists():
         raise DesnowError(f"{path} does not exist")
     if path.is_dir():
@@ -161,7 +168,7 @@ def _open(path: Path) -> av.container.InputContainer:
     # The whitelist keeps a playlist from reaching the network; the pattern type keeps "%d" a part of a name.
     options = {"protocol_whitelist": "file", "pattern_type": "none"}
     try:
-        return av.open(file_url(path), container_options=options, metadata_errors="replace")
+        return av.open(file_url(path), "r", container_options=options, **LENIENT_TAGS)
     except PermissionError as error:
         raise DesnowError(f"{path} cannot be read: permission denied") from error
     except av.FFmpegError as error:

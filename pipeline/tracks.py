@@ -91,6 +91,11 @@ def add_track(source: Stream, container: OutputContainer, origin_s: Fraction) ->
     if source.type in ("audio", "subtitle") and holds_copy(container, source):
         return CopiedTrack(source, container.add_stream_from_template(source, opaque=True), container, origin_s)
     codec = "aac" if holds_codec(container, "aac") else container.default_audio_codec
-    if isinstance(source, av.AudioStream) and source.codec_context and source.sample_rate and codec != "none":
+    if (
+        isinstance(source, av.AudioStream)
+        and source.codec_context
+        and source.codec_context.sample_rate
+        and codec != "none"
+    ):
         return ConvertedAudioTrack(source, codec, container, origin_s)
     return Track(source)

@@ -109,6 +109,12 @@ def test_audio_that_does_not_fit_is_converted(convert, target, codec):
     assert report.notes == [f"audio track 1 was converted to {codec}"]
 
 
+def test_tags_that_are_not_utf8_are_no_obstacle(pair, tmp_path):
+    source = write_video(tmp_path / "in.mkv", pair.snowy, audio="aac")
+    source.write_bytes(source.read_bytes().replace(b"Lavf", "Låvf".encode("latin-1")).replace(b"swe", b"sv\xe5"))
+    assert desnow.process(source, tmp_path / "out.mkv").frames == 20
+
+
 def test_a_lost_track_is_reported(convert):
     assert convert("in.mp4", "out.y4m", audio="aac")[2].notes == ["audio track 1 was left out"]
 
