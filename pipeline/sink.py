@@ -28,6 +28,7 @@ class FileSink:
         with ExitStack() as on_failure:
             self._container = on_failure.enter_context(create_container(path, source.time_base))
             self._container.metadata.update(source.container.metadata)
+            self._container.set_chapters(source.container.chapters())
             self._fixed_rate = self._container.format.name in FIXED_RATE_FORMATS
             origin_s = source.start_s if self._fixed_rate else Fraction(0)
             self._video = add_video_stream(self._container, source, self.size, encoding)

@@ -168,8 +168,9 @@ def _open(path: Path) -> InputContainer:
     # The whitelist keeps a playlist from reaching the network; the pattern type keeps "%d" a part of a name.
     options = {"protocol_whitelist": "file", "pattern_type": "none"}
     try:
-        return av.open(file_url(path), "r", container_options=options, **LENIENT_TAGS)
+        container: InputContainer = av.open(file_url(path), "r", container_options=options, **LENIENT_TAGS)
     except PermissionError as error:
         raise DesnowError(f"{path} cannot be read: permission denied") from error
     except av.FFmpegError as error:
         raise DesnowError(f"{path} is not a video, or is too damaged to open") from error
+    return container

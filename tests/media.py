@@ -58,6 +58,7 @@ def write_video(
     audio=None,
     audio_hz=48000,
     rotation=0,
+    chapters=(),
     loops=1,
     **tags,
 ):
@@ -77,6 +78,7 @@ def write_video(
         encoder.time_base = Fraction(1, 1000 if times_ms else 25)
         for name, value in tags.items():
             setattr(encoder, name, value)
+        container.set_chapters(list(chapters))
         if rotation:
             video.set_display_rotation(rotation)
         if audio:

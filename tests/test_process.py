@@ -115,6 +115,13 @@ def test_tags_that_are_not_utf8_are_no_obstacle(pair, tmp_path):
     assert desnow.process(source, tmp_path / "out.mkv").frames == 20
 
 
+def test_chapters_are_kept(convert):
+    chapter = {"id": 1, "start": 0, "end": 800, "time_base": Fraction(1, 1000), "metadata": {"title": "Snö"}}
+    source, target, _ = convert("in.mkv", "out.mkv", chapters=[chapter])
+    with av.open(source) as before, av.open(target) as after:
+        assert after.chapters() == before.chapters() != []
+
+
 def test_a_lost_track_is_reported(convert):
     assert convert("in.mp4", "out.y4m", audio="aac")[2].notes == ["audio track 1 was left out"]
 
