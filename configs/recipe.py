@@ -41,13 +41,13 @@ class DataRecipe(Table):
 
 
 class TrainingRecipe(Table):
-    rounds: PositiveInt = 160
+    rounds: PositiveInt = 104
     batches_per_round: PositiveInt = 32
     batch: PositiveInt = 16
     frames_per_step: PositiveInt = 2
-    learning_rate: PositiveFloat = 0.003
+    learning_rate: PositiveFloat = 0.002
     weight_decay: NonNegativeFloat = 0.02
-    movers_weight: NonNegativeFloat = 1.0
+    movers_weight: NonNegativeFloat = 2.0
     mixed_precision: bool = True
     validation_clips: PositiveInt = 96
     validate_every: PositiveInt = 20

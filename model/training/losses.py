@@ -14,8 +14,8 @@ MOVING_LEVELS = 15
 CHROMA_WEIGHT = 0.5
 ERROR_FLOOR = 0.5  # in squared levels, like the next
 SNOW_ERROR_FLOOR = 13
-ERROR_POWER = 0.25
-DETECTION_WEIGHT = 0.05
+ERROR_POWER = 0.4
+DETECTION_WEIGHT = 0.06
 SNOW_FREE_WEIGHT = 4
 PLAIN_FLAKE_SHARE = 0.003  # fainter snow than this is not fully expected to be detected
 

@@ -32,6 +32,24 @@ def add_lights(scene: Array, rng: np.random.Generator, frame_step: int, coloured
         _draw(scene, _lamps(rng, coloured, frame_step), _path(scene, rng, speed_px))
 
 
+def add_lane_dashes(scene: Array, rng: np.random.Generator, fps: float) -> None:
+    """Paint road markings that rush past a dashcam. They stream from the same point as oncoming snow does."""
+    size, focal_px, height_m = scene.shape[1], rng.uniform(600, 1200), rng.uniform(1.1, 1.8)
+    side_m, half_width_m = rng.choice([-1, 1]) * rng.uniform(0.8, 6), rng.uniform(0.05, 0.09)
+    period_m, speed_m_s, painted_share = rng.uniform(4, 15), rng.uniform(6, 32), rng.uniform(0.1, 0.4)
+    seen_px = focal_px * np.array([side_m, height_m]) / log_uniform(rng, 7, 40)
+    vanishing_point = rng.uniform(0.2, 0.8, 2) * size - seen_px
+    paint = np.array([rng.uniform(170, 245), *((-45, 15) if rng.random() < 0.2 else (0, 0))], np.float32)
+    corners_m = np.array([[side_m + half_width_m * sign, height_m] for sign in (-1, 1, 1, -1)])
+    for time, frame in enumerate(scene):
+        ink = np.zeros((size, size), np.uint8)
+        for near_m in np.arange(-(time * speed_m_s / fps % period_m), 90, period_m):
+            depth_m = np.maximum(near_m + period_m * painted_share * np.array([[0], [0], [1], [1]]), 2)
+            outline = vanishing_point + focal_px * corners_m / depth_m
+            cv2.fillConvexPoly(ink, np.rint(16 * outline).astype(np.int32), (255,), cv2.LINE_AA, 4)
+        _ink(frame, ink, paint)
+
+
 def add_clock(scene: Array, rng: np.random.Generator, fps: float) -> None:
     """Burn in digits that change each second."""
     origin = [int(rng.integers(-10, scene.shape[1] // 2)), int(rng.integers(10, scene.shape[1]))]
@@ -39,11 +57,15 @@ def add_clock(scene: Array, rng: np.random.Generator, fps: float) -> None:
     for time, frame in enumerate(scene):
         ink = np.zeros(frame.shape[:2], np.uint8)
         cv2.putText(ink, str(int(start + time / min(fps, 10))), origin, cv2.FONT_HERSHEY_SIMPLEX, scale, (255,))
-        frame += ink[..., None] / 255 * (np.array([level, 0, 0]) - frame)
+        _ink(frame, ink, np.array([level, 0, 0]))
 
 
 Sprite = Callable[[int], Array]
 """A frame's number to rows × columns × 4 float32: Y, U and V, each multiplied by opacity, then opacity."""
+
+
+def _ink(frame: Array, ink: Array, colour: Array) -> None:
+    frame += ink[..., None] / np.float32(255) * (colour - frame)
 
 
 def _path(scene: Array, rng: np.random.Generator, speed_px: float) -> Array:

@@ -61,6 +61,8 @@ def _scene(
 ) -> Planes:
     frame_step = int(np.clip(FOOTAGE_FPS / fps, 1, 8))
     scene = library.scene(rng, recipe.frames, recipe.crop, frame_step)
+    if rng.random() < 0.1:
+        movers.add_lane_dashes(scene, rng, fps)
     if rng.random() < recipe.movers_share:
         movers.add_movers(scene, rng, library, frame_step)
     regrade(scene, rng)
