@@ -16,10 +16,10 @@ from desnow.pipeline.pairs import Pair, find_pairs
 HEADINGS = {
     "input_db": "input dB",
     "gain_db": "gain dB",
-    "chroma_gain_db": "chroma gain",
-    "movers_gain_db": "movers' gain",
+    "chroma_gain_db": "chroma",
+    "movers_gain_db": "movers",
     "psnr_db": "PSNR dB",
-    "damaged_ppm": "damaged ppm",
+    "damaged_ppm": "harm ppm",
 }
 
 
