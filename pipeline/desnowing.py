@@ -37,9 +37,10 @@ class Tiler:
             height, width = planes.luma.shape
             self._tiling = Tiling(height, width, self._descriptor, self._tile_px)
             self.reset()
-        starts_scene = self._cuts is None or self._cuts.is_cut(planes.luma)
         if self._cuts is None:
-            self._cuts = CutDetector(planes.luma)
+            self._cuts, starts_scene = CutDetector(planes.luma), True
+        else:
+            starts_scene = self._cuts.is_cut(planes.luma)
         return Tiled(picture, self._tiling, self._tiling.split(planes), starts_scene)
 
 

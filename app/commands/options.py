@@ -10,11 +10,12 @@ from desnow.pipeline.files import check_target
 
 
 def _json_path(path: Path | None) -> Path | None:
+    if path is None:
+        return None
     # An earlier report is replaced, so the suffix keeps a slip of the hand from replacing a video.
-    if path and path.suffix.lower() != ".json":
+    if path.suffix.lower() != ".json":
         raise BadParameter("the name must end in .json")
-    if path:
-        check_target(path, None, overwrite=True)
+    check_target(path, None, overwrite=True)
     return path
 
 
