@@ -1,4 +1,4 @@
-"""Removes falling snow from video.
+"""Removes falling snow from video and photographs.
 
 report = desnow.process("snowy.mp4", "clear.mp4")
 
@@ -14,12 +14,12 @@ from desnow._version import __version__
 if TYPE_CHECKING:
     from desnow.desnower import Desnower
     from desnow.model.errors import DesnowError
-    from desnow.videos import Report, process
+    from desnow.processing import Report, process
 
 __all__ = ["DesnowError", "Desnower", "Report", "__version__", "process"]
 
 # Loaded on first use, so that `import desnow` brings in no codec or runtime.
-_HOMES = {"Desnower": "desnower", "DesnowError": "model.errors", "Report": "videos", "process": "videos"}
+_HOMES = {"Desnower": "desnower", "DesnowError": "model.errors", "Report": "processing", "process": "processing"}
 
 
 def __getattr__(name: str) -> object:

@@ -6,8 +6,8 @@ import sys
 
 COMMANDS = {
     "bench": "measure speed, beside a plain transcode and FFmpeg's tmedian",
-    "eval": "score a model on pairs of snowy and clean clips",
-    "simulate": "add simulated snow to a video",
+    "eval": "score a model on pairs with and without snow",
+    "simulate": "add simulated snow to a video or an image",
     "train": "train a model from a recipe",
 }
 FAILED, INTERRUPTED, SIGNALLED = 1, 130, 128

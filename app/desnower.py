@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from desnow.engine import Engine
 from desnow.model.errors import DesnowError
 from desnow.pipeline.backends import BackendName
-from desnow.pipeline.desnowing import stitch
 from desnow.pipeline.pictures import BgrPicture
 
 
@@ -16,9 +15,15 @@ class Desnower:
     """Removes snow from one camera's frames, given in order. It holds that camera's history: make one per camera."""
 
     def __init__(
-        self, model: str | Path = "fast", *, backend: BackendName = "auto", strength: float = 1, tile: int | None = None
+        self,
+        model: str | Path = "fast",
+        *,
+        backend: BackendName = "auto",
+        strength: float = 1,
+        dehaze: float = 0,
+        tile: int | None = None,
     ) -> None:
-        self._tile, self._infer = Engine(model, backend, strength, tile).new_stream()
+        self._stream = Engine(model=model, backend=backend, strength=strength, dehaze=dehaze, tile=tile).new_stream()
 
     def __call__(self, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Take H×W×3 uint8 BGR, of any size and stride, and return a new array like it."""
@@ -26,8 +31,8 @@ class Desnower:
             raise DesnowError(f"a frame must be a NumPy array, not {type(frame).__name__}")
         if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
             raise DesnowError(f"a frame must be H×W×3 uint8 BGR, not {frame.dtype} of shape {frame.shape}")
-        return stitch(self._infer(self._tile(BgrPicture((np.ascontiguousarray(frame),))))).planes[0]
+        return self._stream(BgrPicture((np.ascontiguousarray(frame),))).planes[0]
 
     def reset(self) -> None:
         """Forget earlier frames. This happens by itself at a cut, or when the size changes."""
-        self._tile.reset()
+        self._stream.tile.reset()

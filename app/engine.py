@@ -5,30 +5,40 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
-from desnow.model.descriptor import find_model
+from desnow.export.converted import open_model
 from desnow.model.errors import DesnowError, describe_invalid
 from desnow.pipeline.backends import BackendName, load_backend
-from desnow.pipeline.desnowing import Inferrer, Tiler
+from desnow.pipeline.desnowing import Inferrer, Stitcher, Stream, Tiler
+from desnow.pipeline.tiling import Overlaps
 
 MIN_TILE_PX = 128
+VIDEO_MODEL, STILLS_MODEL = "fast", "snowformer"
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Settings(BaseModel):
     model: str | Path
     backend: BackendName
-    strength: Annotated[float, Field(ge=0, le=1)]
-    tile: Annotated[int, Field(ge=MIN_TILE_PX)] | None
+    strength: Share = 1
+    dehaze: Share = 0
+    tile: Annotated[int, Field(ge=MIN_TILE_PX)] | None = None
 
 
 class Engine:
-    def __init__(self, model: str | Path, backend: BackendName, strength: float = 1, tile: int | None = None) -> None:
+    def __init__(self, *, full_precision: bool = False, **settings: object) -> None:
         try:
-            self.settings = Settings(model=model, backend=backend, strength=strength, tile=tile)
+            self.settings = Settings.model_validate(settings)
         except ValidationError as error:
             raise DesnowError(describe_invalid(error)) from None
-        self.model = find_model(model)
-        self.backend, self.backend_reason = load_backend(backend, self.model)
+        self.model = open_model(self.settings.model)
+        self.backend, self.backend_reason = load_backend(self.settings.backend, self.model, full_precision)
 
-    def new_stream(self) -> tuple[Tiler, Inferrer]:
-        """The two stages that hold one stream's history."""
-        return Tiler(self.model.descriptor, self.settings.tile), Inferrer(self.backend, self.settings.strength)
+    def new_stream(self, overlaps: Overlaps = "blend") -> Stream:
+        """The stages that hold one stream's history."""
+        settings = self.settings
+        return Stream(
+            Tiler(self.model.descriptor, settings.tile, overlaps),
+            Inferrer(self.backend, settings.strength),
+            Stitcher(settings.dehaze),
+        )

@@ -1,9 +1,10 @@
-"""The schema of a training recipe. `fast.toml`, beside this file, explains each key."""
+"""The schema of a training recipe. The TOML files beside this one explain each key."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -14,16 +15,46 @@ from pydantic import (
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=1024)]
+HeadsWidth = Annotated[Width, Field(multiple_of=16)]
+Blocks = Annotated[int, Field(ge=0, le=64)]
 Crf = Annotated[int, Field(ge=0, le=51)]
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class NetworkRecipe(Table):
+class FastRecipe(Table):
     architecture: Literal["fast"] = "fast"
     widths: tuple[Width, Width, Width] = (32, 32, 64)
+
+
+class SnowFormerRecipe(Table):
+    """The defaults are the paper's network."""
+
+    architecture: Literal["snowformer"] = "snowformer"
+    widths: tuple[HeadsWidth, HeadsWidth, HeadsWidth, HeadsWidth, HeadsWidth] = (16, 32, 64, 128, 256)
+    encoder_blocks: tuple[Blocks, Blocks, Blocks, Blocks] = (4, 6, 7, 8)
+    latent_blocks: Blocks = 8
+    decoder_blocks: tuple[Blocks, Blocks, Blocks, Blocks] = (4, 6, 7, 8)
+    refinement_blocks: Annotated[tuple[Blocks, ...], Field(min_length=1, max_length=4)] = (6, 6, 6, 6)
+    aggregation: bool = True
+    local_interaction: bool = True
+    context_interaction: bool = True
+    refinement: bool = True
+
+
+def _by_architecture(table: object) -> object:
+    """Left to itself, pydantic would list each architecture's complaints, under keys that the user never wrote."""
+    if not isinstance(table, dict):
+        return table
+    name = table.get("architecture", "fast")
+    if name not in ("fast", "snowformer"):
+        raise ValueError("architecture must be fast or snowformer")
+    return (FastRecipe if name == "fast" else SnowFormerRecipe).model_validate(table)
+
+
+NetworkRecipe = Annotated[FastRecipe | SnowFormerRecipe, BeforeValidator(_by_architecture)]
 
 
 class DataRecipe(Table):
@@ -34,10 +65,16 @@ class DataRecipe(Table):
     snow_free_share: Share = 0.14
     night_share: Share = 0.28
     movers_share: Share = 0.7
+    winter_share: Share = 0
     compressed_share: Share = 0.45
     crf: tuple[Crf, Crf] = (16, 36)
     pool: PositiveInt = 3000
     reuse: Annotated[float, Field(ge=1)] = 8
+    mirror_share: Share = 0.5
+    upside_down_share: Share = 0.15
+    sideways_share: Share = 0.15
+    recolour_share: Share = 0.3
+    without_snow_share: Share = 0.1
 
 
 class TrainingRecipe(Table):
@@ -45,22 +82,37 @@ class TrainingRecipe(Table):
     batches_per_round: PositiveInt = 32
     batch: PositiveInt = 16
     frames_per_step: PositiveInt = 2
+    optimiser: Literal["muon", "adam"] = "muon"
+    schedule: Literal["anneal", "cyclic"] = "anneal"
     learning_rate: PositiveFloat = 0.002
+    cycle_peak: Annotated[float, Field(ge=1)] = 1.2
+    cycle_steps: PositiveInt = 4000
     weight_decay: NonNegativeFloat = 0.02
+    gradient_limit: NonNegativeFloat = 1
     movers_weight: NonNegativeFloat = 2.0
+    error_floor: PositiveFloat = 1e-8
+    perceptual_weight: NonNegativeFloat = 0
+    perceptual_network: str = "vgg19/model.safetensors"
     mixed_precision: bool = True
+    compile: bool = False
     validation_clips: PositiveInt = 96
     validate_every: PositiveInt = 20
 
 
 class Recipe(Table):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    network: NetworkRecipe = NetworkRecipe()
+    start_from: str | None = None
+    network: NetworkRecipe = FastRecipe()
     data: DataRecipe = DataRecipe()
     training: TrainingRecipe = TrainingRecipe()
 
     @model_validator(mode="after")
-    def _check_crf_order(self) -> Self:
-        if self.data.crf[0] > self.data.crf[1]:
+    def _check_keys_agree(self) -> Self:
+        data, is_fast = self.data, isinstance(self.network, FastRecipe)
+        if data.crf[0] > data.crf[1]:
             raise ValueError("data.crf must give its lower end first")
+        if not is_fast and data.crop % 64:
+            raise ValueError("data.crop must be a multiple of 64 for snowformer")
+        if is_fast and self.training.perceptual_weight:
+            raise ValueError("training.perceptual_weight is for snowformer only")
         return self

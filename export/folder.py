@@ -11,15 +11,15 @@ from safetensors.torch import save
 from desnow.configs.recipe import NetworkRecipe
 from desnow.export.graph import to_onnx
 from desnow.model.descriptor import DESCRIPTOR_FILE, GRAPH_FILE, WEIGHTS_FILE
-from desnow.model.fast import FastNetwork
-from desnow.model.networks import describe_network
+from desnow.model.networks import Network, describe_network
 
 
-def write_model(network: FastNetwork, recipe: NetworkRecipe, folder: Path) -> None:
+def write_model(network: Network, recipe: NetworkRecipe, folder: Path) -> None:
     network = copy.deepcopy(network).cpu().eval()
-    graph = to_onnx(network)
+    descriptor = describe_network(recipe)
+    graph = to_onnx(network, descriptor)
     weights = {name: value.clone(memory_format=torch.contiguous_format) for name, value in network.state_dict().items()}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / WEIGHTS_FILE).write_bytes(save(weights))
     onnx.save(onnx_safetensors.load_file_as_external_data(graph, WEIGHTS_FILE, base_dir=folder), folder / GRAPH_FILE)
-    (folder / DESCRIPTOR_FILE).write_text(describe_network(recipe).model_dump_json(indent=2) + "\n")
+    (folder / DESCRIPTOR_FILE).write_text(descriptor.model_dump_json(indent=2) + "\n")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
 from desnow.configs.recipe import NetworkRecipe
 from desnow.model.errors import DesnowError, describe_invalid
+from desnow.model.planes import PixelFormat, Planes, Rgb
 
 BUNDLED_FOLDER = Path(__file__).with_name("bundled")
 DESCRIPTOR_FILE, WEIGHTS_FILE, GRAPH_FILE = "model.json", "weights.safetensors", "graph.onnx"
@@ -25,8 +26,11 @@ class Descriptor(BaseModel, frozen=True):
 
     format_version: Literal[1] = 1
     network: NetworkRecipe
+    pixel_format: PixelFormat = "yuv420"
     size_multiple: PositiveInt
     """Tiles are padded to a multiple of this, in both directions."""
+    tile_px: PositiveInt | None = None
+    """The side of tile that the model works best on, if it looks at a tile as a whole. None: the larger the better."""
     overlap_px: NonNegativeInt
     """Neighbouring tiles share at least this much."""
     bytes_per_pixel: PositiveInt
@@ -34,9 +38,15 @@ class Descriptor(BaseModel, frozen=True):
     state: dict[str, StateShape]
     """The graph's inputs that carry history. Each starts as zeros, and is then fed from the output `next_NAME`."""
 
+    @property
+    def planes(self) -> tuple[str, ...]:
+        """The graph's first inputs. Each has an output `NAME_correction`."""
+        return Rgb._fields if self.pixel_format == "rgb" else Planes._fields
+
     def input_shapes(self, height: int, width: int) -> dict[str, list[int]]:
         """The shape of each of the graph's inputs, for one tile."""
-        shapes = {"luma": [1, 1, height, width], "chroma": [1, 2, height // 2, width // 2], "strength": [1, 1, 1, 1]}
+        planes = {"luma": [1, height, width], "chroma": [2, height // 2, width // 2], "rgb": [3, height, width]}
+        shapes = {name: [1, *planes[name]] for name in self.planes} | {"strength": [1, 1, 1, 1]}
         for name, shape in self.state.items():
             size = (height // shape.stride_px, width // shape.stride_px) if shape.stride_px else (1, 1)
             shapes[name] = [1, shape.channels, *size]
@@ -66,7 +76,9 @@ def find_model(name_or_folder: str | Path) -> Model:
     folder = bundled.get(name_or_folder.lower()) if isinstance(name_or_folder, str) else None
     folder = folder or Path(name_or_folder)
     if not folder.is_dir():
-        raise DesnowError(f"no model {name_or_folder}: give {', '.join(sorted(bundled))} or a model's folder")
+        raise DesnowError(
+            f"no model {name_or_folder}: give {', '.join(sorted(bundled))}, a model's folder or a .pth file"
+        )
     if (folder / "model" / DESCRIPTOR_FILE).is_file():  # a training run's folder
         folder /= "model"
     for name in (DESCRIPTOR_FILE, WEIGHTS_FILE, GRAPH_FILE):

@@ -72,7 +72,7 @@ class FastNetwork(nn.Module):
         self.residual = _head(fine, 0)
         self.detect_snowfall = nn.Conv2d(coarse, 1, 1)
 
-    def rate_scales(self) -> dict[nn.Parameter, float]:
+    def rate_scales(self) -> dict[Tensor, float]:
         """Factors on the learning rate, for weights that must end up much larger or smaller than the rest."""
         gates = self.gate_last_result, self.gate_background
         layers = dict.fromkeys(gates, 4.0) | {self.residual: 0.25, self.read_picture: 0.35}

@@ -1,6 +1,7 @@
-"""The picture type that models and the simulator share."""
+"""The picture types that models and the simulator share. A field's name is the name of a graph's input."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +20,42 @@ class Planes(NamedTuple):
     """... × 2 × H/2 × W/2: U, then V"""
 
     def rounded(self) -> "Planes":
-        return Planes(*(np.clip(np.rint(plane), 0, 255).astype(np.uint8) for plane in self))
+        return Planes(*map(rounded, self))
 
     def at(self, index: int | slice) -> "Planes":
         return Planes(self.luma[index], self.chroma[index])
 
 
-def stack(pictures: list[Planes]) -> Planes:
-    return Planes(*(np.stack(planes) for planes in zip(*pictures, strict=True)))
+class Rgb(NamedTuple):
+    """Pictures in 8-bit levels, as uint8 or float32."""
+
+    rgb: Array
+    """... × 3 × H × W"""
+
+    @classmethod
+    def of(cls, interleaved: Array) -> "Rgb":
+        """A view of ... × H × W × 3."""
+        return cls(np.moveaxis(interleaved, -1, -3))
+
+    @property
+    def interleaved(self) -> Array:
+        return np.moveaxis(self.rgb, -3, -1)
+
+
+Pixels = Planes | Rgb
+PixelFormat = Literal["yuv420", "rgb"]
+SomePixels = TypeVar("SomePixels", bound=Pixels)
+
+
+def rounded(plane: Array) -> Array:
+    levels: Array = plane if plane.dtype == np.uint8 else np.clip(np.rint(plane), 0, 255).astype(np.uint8)
+    return levels
+
+
+def planewise(function: Callable[..., Array], *pictures: SomePixels) -> SomePixels:
+    """Call `function` with the first plane of each picture, then with the second."""
+    return type(pictures[0])(*map(function, *pictures))
+
+
+def stack(pictures: Sequence[SomePixels]) -> SomePixels:
+    return planewise(lambda *planes: np.stack(planes), *pictures)

@@ -6,32 +6,31 @@ from itertools import islice
 from pathlib import Path
 
 import av
-import numpy as np
 
 from desnow.model.errors import DesnowError
 from desnow.model.planes import Planes, stack
+from desnow.pipeline.files import VIDEO_SUFFIXES
 from desnow.pipeline.frames import Frame, fill
+from desnow.pipeline.images.reading import is_image, read_image
+from desnow.pipeline.images.still import FORMATS_BY_SUFFIX
 from desnow.pipeline.source import FileSource
 
-VIDEO_SUFFIXES = {
-    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".nut", ".y4m"),
-    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".vob", ".dv", ".dav"),
-    *(".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg"),
-}
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp"}
+MEDIA_SUFFIXES = VIDEO_SUFFIXES | FORMATS_BY_SUFFIX.keys()
 
 
-def media_files(folder: Path, suffixes: set[str]) -> list[Path]:
+def media_files(folder: Path) -> list[Path]:
     """Files at any depth, in order of name. Hidden ones, such as macOS's `._clip.mp4`, are not media."""
     if not folder.is_dir():
         raise DesnowError(f"{folder} is not a folder")
     # Unlike Path.rglob, this follows links to folders.
     found = (folder / name for name in glob.glob("**", root_dir=folder, recursive=True))  # noqa: PTH207
-    return sorted(path for path in found if path.suffix.lower() in suffixes and path.is_file())
+    return sorted(path for path in found if path.suffix.lower() in MEDIA_SUFFIXES and path.is_file())
 
 
 def read_clip(path: Path, max_frames: int) -> Planes:
     """The first frames of a video, or an image, as uint8."""
+    if is_image(path):
+        return stack([read_image(path).picture.as_planes().rounded()])
     with FileSource(path) as source:
         size = source.first_frame.width, source.first_frame.height
         return stack([_planes(frame.video.reformat(*size)) for frame in islice(source.frames(), max_frames)])
@@ -58,5 +57,4 @@ def video_frame(picture: Planes, pts: int) -> av.VideoFrame:
 
 
 def _planes(video: av.VideoFrame) -> Planes:
-    planes = Frame.of(video).picture.for_model()
-    return planes if planes.luma.dtype == np.uint8 else planes.rounded()
+    return Frame.of(video).picture.as_planes().rounded()

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from desnow.model.planes import Array
+from desnow.model.planes import Array, Pixels, Rgb
 
 THUMBNAIL = (32, 18)
 CUT_LEVELS = 8
@@ -16,17 +16,18 @@ class CutDetector:
     The median over a thumbnail's cells ignores a near flake or a lorry; the ratio ignores a fast camera.
     """
 
-    def __init__(self, first_luma: Array) -> None:
-        self._last = _thumbnail(first_luma)
+    def __init__(self, first: Pixels) -> None:
+        self._last = _thumbnail(first)
         self._usual_change = 0.0
 
-    def is_cut(self, luma: Array) -> bool:
-        last, self._last = self._last, _thumbnail(luma)
+    def is_cut(self, frame: Pixels) -> bool:
+        last, self._last = self._last, _thumbnail(frame)
         change, usual = float(np.median(np.abs(self._last - last))), self._usual_change
         self._usual_change += (change - usual) / 4
         return change > max(CUT_LEVELS, CUT_RATIO * usual)
 
 
-def _thumbnail(luma: Array) -> Array:
+def _thumbnail(frame: Pixels) -> Array:
+    luma = frame.rgb[1] if isinstance(frame, Rgb) else frame.luma
     sampled = cv2.resize(luma, (8 * THUMBNAIL[0], 8 * THUMBNAIL[1]), interpolation=cv2.INTER_NEAREST)
     return cv2.resize(sampled, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)

@@ -1,14 +1,15 @@
 """The three middle stages, for one stream of pictures: tile, infer and stitch."""
 
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
+from desnow.model.dehaze import THUMBNAIL_SIZE, VeilEstimator
 from desnow.model.descriptor import Descriptor
-from desnow.model.planes import Planes
+from desnow.model.planes import Pixels
 from desnow.pipeline.backends.interface import Backend, Session
 from desnow.pipeline.cuts import CutDetector
 from desnow.pipeline.pictures import Picture
-from desnow.pipeline.tiling import Tiling
+from desnow.pipeline.tiling import Overlaps, Tiling
 
 P = TypeVar("P", bound=Picture)
 
@@ -17,14 +18,17 @@ P = TypeVar("P", bound=Picture)
 class Tiled(Generic[P]):
     picture: P
     tiling: Tiling
-    tiles: list[Planes]
+    tiles: list[Pixels]
     """The picture's tiles on the way to the model, and their corrections on the way back."""
     starts_scene: bool
 
+    def blended(self) -> Pixels:
+        return self.tiling.blend(self.tiles)
+
 
 class Tiler:
-    def __init__(self, descriptor: Descriptor, tile_px: int | None) -> None:
-        self._descriptor, self._tile_px = descriptor, tile_px
+    def __init__(self, descriptor: Descriptor, tile_px: int | None, overlaps: Overlaps) -> None:
+        self._descriptor, self._tile_px, self._overlaps = descriptor, tile_px, overlaps
         self._tiling: Tiling | None = None
         self._cuts: CutDetector | None = None
 
@@ -32,38 +36,57 @@ class Tiler:
         self._cuts = None
 
     def __call__(self, picture: P) -> Tiled[P]:
-        planes = picture.for_model()
-        if self._tiling is None or self._tiling.frame_shape != planes.luma.shape:
-            height, width = planes.luma.shape
-            self._tiling = Tiling(height, width, self._descriptor, self._tile_px)
+        pixels = picture.for_model(self._descriptor.pixel_format)
+        height, width = pixels[0].shape[-2:]
+        if self._tiling is None or self._tiling.frame_shape != (height, width):
+            self._tiling = Tiling(height, width, self._descriptor, self._tile_px, self._overlaps)
             self.reset()
         if self._cuts is None:
-            self._cuts, starts_scene = CutDetector(planes.luma), True
+            self._cuts, starts_scene = CutDetector(pixels), True
         else:
-            starts_scene = self._cuts.is_cut(planes.luma)
-        return Tiled(picture, self._tiling, self._tiling.split(planes), starts_scene)
+            starts_scene = self._cuts.is_cut(pixels)
+        return Tiled(picture, self._tiling, self._tiling.split(pixels), starts_scene)
 
 
 class Inferrer:
-    """Holds the stream's history: one session for each tile."""
+    """Holds the stream's history, in a session for all its tiles."""
 
     def __init__(self, backend: Backend, strength: float) -> None:
         self._backend, self._strength = backend, strength
-        self._sessions: list[Session] = []
+        self._session: Session | None = None
         self._opened_for: object = None
 
     def __call__(self, tiled: Tiled[P]) -> Tiled[P]:
-        dtype = tiled.tiles[0].luma.dtype
-        if self._opened_for != (tiled.tiling, dtype):
-            self._sessions.clear()
-            self._sessions = [self._backend.open_session(*tiled.tiling.tile_shape, dtype) for _ in tiled.tiles]
-            self._opened_for = tiled.tiling, dtype
+        layout = len(tiled.tiles), *tiled.tiling.tile_shape, tiled.tiles[0][0].dtype
+        if self._session is None or self._opened_for != layout:
+            self._session = None  # its memory is freed before the next one takes its own
+            self._session, self._opened_for = self._backend.open_session(*layout), layout
         elif tiled.starts_scene:
-            for session in self._sessions:
-                session.reset()
-        pairs = zip(self._sessions, tiled.tiles, strict=True)
-        return replace(tiled, tiles=[session.correct(tile, self._strength) for session, tile in pairs])
+            self._session.reset()
+        return replace(tiled, tiles=self._session.correct(tiled.tiles, self._strength))
 
 
-def stitch(tiled: Tiled[P]) -> P:
-    return tiled.picture.corrected(tiled.tiling.blend(tiled.tiles))
+class Stitcher:
+    """Adds the correction to the picture, then lifts as much of the veil as was asked."""
+
+    def __init__(self, dehaze: float) -> None:
+        self._dehaze, self._veil = dehaze, VeilEstimator()
+
+    def __call__(self, tiled: Tiled[P]) -> P:
+        picture = tiled.picture.corrected(tiled.blended())
+        if not self._dehaze:
+            return picture
+        if tiled.starts_scene:
+            self._veil = VeilEstimator()
+        veil = self._veil.update(picture.thumbnail(*THUMBNAIL_SIZE))
+        return picture.stretched(1 + self._dehaze * (1 / veil.transmission - 1), veil.airlight)
+
+
+class Stream(NamedTuple):
+    tile: Tiler
+    infer: Inferrer
+    stitch: Stitcher
+
+    def __call__(self, picture: P) -> P:
+        """All three stages, on this thread."""
+        return self.stitch(self.infer(self.tile(picture)))

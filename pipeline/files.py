@@ -1,4 +1,4 @@
-"""Guards users' files: an output appears only when it is whole, and replaces nothing unasked."""
+"""Guards users' files: inputs are checked first, and an output appears only when whole, replacing nothing unasked."""
 
 import os
 import shutil
@@ -8,6 +8,31 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from desnow.model.errors import DesnowError
+
+MAX_PIXELS = 8192 * 8192
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".nut", ".y4m"),
+    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".vob", ".dv", ".dav"),
+    *(".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"),
+}
+
+
+def check_source(path: Path) -> None:
+    if not path.exists():
+        raise DesnowError(f"{path} does not exist")
+    if path.is_dir():
+        raise DesnowError(f"{path} is a folder, not a video or an image")
+    if not path.is_file():
+        raise DesnowError(f"{path} is a pipe or a device, not a file")
+    if path.stat().st_size == 0:
+        raise DesnowError(f"{path} is empty")
+    if not os.access(path, os.R_OK):
+        raise DesnowError(f"{path} cannot be read: permission denied")
+
+
+def check_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise DesnowError(f"{path} is {width}×{height}: the limit is {MAX_PIXELS:,} pixels")
 
 
 def check_target(target: Path, source: Path | None, overwrite: bool) -> None:

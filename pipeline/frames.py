@@ -8,7 +8,9 @@ import av
 import numpy as np
 from av.codec import find_best_pix_fmt_of_list
 from av.video.plane import VideoPlane
+from av.video.reformatter import ColorRange
 
+from desnow.model.colour import ColourCoding
 from desnow.model.planes import Array
 from desnow.pipeline.pictures import BgrPicture, Picture, YuvPicture
 
@@ -20,6 +22,8 @@ _YUV_FORMATS = [
     *PLANAR_FORMATS,
     *("yuvj420p", "yuvj422p", "yuvj444p", "yuv410p", "yuv411p", "yuv440p", "yuva420p", "yuva444p", "yuva444p10le"),
 ]
+# By FFmpeg's numbers for BT.709 and BT.2020. As in FFmpeg, a frame with no tag is BT.601.
+_RED_AND_BLUE_SHARES = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Frame:
         planes = plane_arrays(video)
         if video.format.is_rgb:
             return cls(BgrPicture((planes[0],)), video)
-        return cls(YuvPicture(planes, video.format.components[0].bits), video)
+        return cls(YuvPicture(planes, video.format.components[0].bits, _coding(video)), video)
 
 
 def fill(video: av.VideoFrame, planes: tuple[Array, ...]) -> None:
@@ -52,6 +56,11 @@ def nearest_format(candidates: list[str], name: str) -> str:
     nearest, _ = find_best_pix_fmt_of_list(candidates, name, has_alpha)
     assert nearest is not None
     return nearest.name
+
+
+def _coding(video: av.VideoFrame) -> ColourCoding:
+    full_range = video.color_range == ColorRange.JPEG or video.format.name.startswith("yuvj")
+    return ColourCoding(*_RED_AND_BLUE_SHARES.get(video.colorspace, (0.299, 0.114)), full_range)
 
 
 @cache

@@ -3,80 +3,148 @@
 A correction is added in the picture's own format and depth, so where it is zero the pixel stays exact.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Self
 
 import cv2
 import numpy as np
 
-from desnow.model.planes import NEUTRAL_CHROMA, Array, Planes
+from desnow.model.colour import ColourCoding
+from desnow.model.planes import NEUTRAL_CHROMA, Array, PixelFormat, Pixels, Planes, Rgb
 
-# BT.601 with limited range, as video has it. Models are trained on a wide spread of colours, so one matrix serves.
-_BGR_TO_YUV = np.array([[24.966, 128.553, 65.481], [112, -74.203, -37.797], [-18.214, -93.786, 112]]) / 255
-_YUV_TO_BGR = np.linalg.inv(_BGR_TO_YUV).tolist()
-
-
-class Picture(Protocol):
-    @property
-    def planes(self) -> tuple[Array, ...]: ...
-
-    def for_model(self) -> Planes:
-        """4:2:0 in 8-bit levels. An odd size is rounded up to an even one."""
-
-    def corrected(self, correction: Planes) -> Self:
-        """A new picture. The correction is float32, and shaped like the result of `for_model`."""
+# Models of video are trained on a wide spread of colours, so one coding serves for pictures that have none.
+_VIDEO_CODING = ColourCoding()
 
 
 @dataclass(frozen=True)
-class YuvPicture:
+class Picture(ABC):
     planes: tuple[Array, ...]
-    """Y alone; or Y, U and V at any subsampling, and perhaps alpha. uint8, or uint16 above 8 bits."""
+    """uint8, or uint16 above 8 bits."""
     bits: int = 8
 
-    def for_model(self) -> Planes:
-        luma = _made_even(self.planes[0])
-        half = luma.shape[0] // 2, luma.shape[1] // 2
-        if len(self.planes) == 1:
-            chroma = np.full((2, *half), NEUTRAL_CHROMA << (self.bits - 8), luma.dtype)
-        else:
-            chroma = np.stack([_resized(plane, half, cv2.INTER_AREA) for plane in self.planes[1:3]])
-        if self.bits == 8:
-            return Planes(luma, chroma)
-        return Planes(*(np.multiply(plane, 2.0 ** (8 - self.bits), dtype=np.float32) for plane in (luma, chroma)))
+    @abstractmethod
+    def as_planes(self) -> Planes:
+        """An odd size is rounded up to an even one."""
 
-    def corrected(self, correction: Planes) -> Self:
-        height, width = self.planes[0].shape
-        planes = [self._add(self.planes[0], correction.luma[:height, :width])]
-        for plane, change in zip(self.planes[1:], correction.chroma, strict=False):
-            planes.append(self._add(plane, _resized(change, plane.shape, cv2.INTER_LINEAR)))
-        return replace(self, planes=(*planes, *self.planes[3:]))
+    @abstractmethod
+    def as_rgb(self) -> Rgb: ...
 
-    def _add(self, plane: Array, change: Array) -> Array:
+    def for_model(self, pixel_format: PixelFormat) -> Pixels:
+        return self.as_rgb() if pixel_format == "rgb" else self.as_planes()
+
+    @abstractmethod
+    def corrected(self, correction: Pixels) -> Self:
+        """A new picture. The correction is float32, and shaped like a result of `for_model`."""
+
+    def thumbnail(self, width: int, height: int) -> Array:
+        """height × width × 3 RGB, float32."""
+        small = replace(self, planes=tuple(shrunk(plane, width, height) for plane in self.planes))
+        return small.as_rgb().interleaved.astype(np.float32)
+
+    def stretched(self, gain: Array, fixed_rgb: Array) -> Self:
+        """A new picture whose colours are `gain` times as far from one colour. The gain is a small, smooth map."""
+        fixed, planes = self._in_own_format(fixed_rgb), list(self.planes)
+        for index, colour in enumerate(fixed):
+            plane, centre = planes[index], (*np.atleast_1d(colour * self._unit).tolist(), 0.0, 0.0, 0.0)[:4]
+            away = cv2.subtract(plane, centre, dtype=cv2.CV_32F)  # type: ignore[call-overload]
+            excess = cv2.merge([gain - 1] * np.size(colour))
+            away *= cv2.resize(excess, plane.shape[1::-1])
+            planes[index] = self._add(plane, away, scale=1)
+        return replace(self, planes=tuple(planes))
+
+    @abstractmethod
+    def _in_own_format(self, rgb: Array) -> list[Array]:
+        """A colour's value in each plane that has colour, in 8-bit levels."""
+
+    @property
+    def _unit(self) -> float:
+        """One 8-bit level."""
+        return float(2 ** (self.bits - 8))
+
+    def _in_levels(self, plane: Array) -> Array:
+        return plane if self.bits == 8 else np.divide(plane, self._unit, dtype=np.float32)
+
+    def _add(self, plane: Array, change: Array, scale: float) -> Array:
         if self.bits == 8:
             return cv2.add(plane, change, dtype=cv2.CV_8U)
-        total = cv2.addWeighted(plane, 1, change, 2 ** (self.bits - 8), 0, dtype=cv2.CV_16U)
+        total = cv2.addWeighted(plane, 1, change, scale, 0, dtype=cv2.CV_16U)
         return total.clip(max=2**self.bits - 1, out=total)
 
 
 @dataclass(frozen=True)
-class BgrPicture:
-    planes: tuple[Array]
-    """One array, H×W×3 uint8."""
+class YuvPicture(Picture):
+    """Y alone; or Y, U and V at any subsampling, and perhaps alpha."""
 
-    def for_model(self) -> Planes:
+    coding: ColourCoding = _VIDEO_CODING
+
+    def as_planes(self) -> Planes:
+        luma = _made_even(self.planes[0])
+        half = luma.shape[0] // 2, luma.shape[1] // 2
+        chroma = np.stack([_resized(plane, half, cv2.INTER_AREA) for plane in self._chroma()])
+        return Planes(self._in_levels(luma), self._in_levels(chroma))
+
+    def as_rgb(self) -> Rgb:
+        return Rgb.of(self.coding.to_rgb(*map(self._in_levels, (self.planes[0], *self._chroma()))))
+
+    def corrected(self, correction: Pixels) -> Self:
+        height, width = self.planes[0].shape
+        if isinstance(correction, Rgb):
+            luma, *chroma = cv2.split(self.coding.change_in_yuv(cv2.merge(list(correction.rgb))))
+        else:
+            luma, chroma = correction.luma[:height, :width], list(correction.chroma)
+        planes = [self._add(self.planes[0], luma, self._unit)]
+        for plane, change in zip(self.planes[1:], chroma, strict=False):
+            planes.append(self._add(plane, _resized(change, plane.shape, cv2.INTER_LINEAR), self._unit))
+        return replace(self, planes=(*planes, *self.planes[3:]))
+
+    def _chroma(self) -> tuple[Array, ...]:
+        return self.planes[1:3] or (np.full((1, 1), NEUTRAL_CHROMA * self._unit, self.planes[0].dtype),) * 2
+
+    def _in_own_format(self, rgb: Array) -> list[Array]:
+        return list(self.coding.to_yuv(rgb[None, None])[0, 0, : len(self.planes)])
+
+
+@dataclass(frozen=True)
+class BgrPicture(Picture):
+    """One array, H×W×3."""
+
+    def as_planes(self) -> Planes:
         even = _made_even(self.planes[0])
+        if self.bits > 8:
+            return _VIDEO_CODING.to_planes(self._in_levels(even[..., ::-1]))
         height, width = even.shape[:2]
         packed = cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420)
         return Planes(packed[:height], packed[height:].reshape(2, height // 2, width // 2))
 
-    def corrected(self, correction: Planes) -> Self:
+    def as_rgb(self) -> Rgb:
+        return Rgb.of(self._in_levels(self.planes[0][..., ::-1]))
+
+    def corrected(self, correction: Pixels) -> Self:
         height, width = self.planes[0].shape[:2]
-        channels, (u, v) = [], correction.chroma
-        for channel, (per_y, per_u, per_v) in zip(cv2.split(self.planes[0]), _YUV_TO_BGR, strict=True):
-            colour = _resized(cv2.addWeighted(u, per_u, v, per_v, 0), correction.luma.shape, cv2.INTER_NEAREST)
-            change = cv2.scaleAdd(correction.luma, per_y, colour, dst=colour)
-            channels.append(cv2.add(channel, change[:height, :width], dtype=cv2.CV_8U))
+        channels = []
+        for index, channel in enumerate(cv2.split(self.planes[0])):
+            change = _channel_of(correction, 2 - index)[:height, :width]
+            channels.append(self._add(channel, change, self._unit))
         return replace(self, planes=(cv2.merge(channels),))
+
+    def _in_own_format(self, rgb: Array) -> list[Array]:
+        return [rgb[::-1]]
+
+
+def shrunk(plane: Array, width: int, height: int) -> Array:
+    """Each pixel is the mean of 16 samples, which costs the same for a picture of any size."""
+    sampled = cv2.resize(plane, (4 * width, 4 * height), interpolation=cv2.INTER_NEAREST)
+    return cv2.resize(sampled, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _channel_of(correction: Pixels, rgb_index: int) -> Array:
+    if isinstance(correction, Rgb):
+        channel: Array = correction.rgb[rgb_index]
+        return channel
+    (per_y, per_u, per_v), (u, v) = _VIDEO_CODING.yuv_to_rgb[rgb_index].tolist(), correction.chroma
+    colour = _resized(cv2.addWeighted(u, per_u, v, per_v, 0), correction.luma.shape, cv2.INTER_NEAREST)
+    return cv2.scaleAdd(correction.luma, per_y, colour, dst=colour)
 
 
 def _made_even(plane: Array) -> Array:

@@ -15,11 +15,11 @@ from av.stream import Disposition
 
 from desnow.model.errors import DesnowError
 from desnow.pipeline.clock import RisingClock
+from desnow.pipeline.files import check_size, check_source
 from desnow.pipeline.frames import Frame, Packet
 
 Item: TypeAlias = "Frame | Packet"
 
-MAX_PIXELS = 8192 * 8192
 USUAL_FPS = 25
 # Old cameras write tags that are not UTF-8. PyAV 18 must be told to bear with them; 19 does, and has no such option.
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
@@ -109,8 +109,7 @@ class FileSource:
         decoder = videos[0].codec_context
         if decoder is None:
             raise DesnowError(f"{self.path} uses a video codec that cannot be decoded")
-        if decoder.width * decoder.height > MAX_PIXELS:
-            raise DesnowError(f"{self.path} is {decoder.width}×{decoder.height}: the limit is {MAX_PIXELS:,} pixels")
+        check_size(self.path, decoder.width, decoder.height)
         decoder.thread_type = "AUTO"
         return videos[0]
 
@@ -157,20 +156,11 @@ class FileSource:
 
 
 def _open(path: Path) -> InputContainer:
-    if not path.exists():
-        raise DesnowError(f"{path} does not exist")
-    if path.is_dir():
-        raise DesnowError(f"{path} is a folder, not a video file")
-    if not path.is_file():
-        raise DesnowError(f"{path} is a pipe or a device, not a video file")
-    if path.stat().st_size == 0:
-        raise DesnowError(f"{path} is empty")
+    check_source(path)
     # The whitelist keeps a playlist from reaching the network; the pattern type keeps "%d" a part of a name.
     options = {"protocol_whitelist": "file", "pattern_type": "none"}
     try:
         container: InputContainer = av.open(file_url(path), "r", container_options=options, **LENIENT_TAGS)
-    except PermissionError as error:
-        raise DesnowError(f"{path} cannot be read: permission denied") from error
     except av.FFmpegError as error:
-        raise DesnowError(f"{path} is not a video, or is too damaged to open") from error
+        raise DesnowError(f"{path} is not a video or an image, or is too damaged to open") from error
     return container

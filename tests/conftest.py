@@ -16,6 +16,12 @@ def pytest_runtest_setup(item):
             (pytest.fail if os.environ.get("DESNOW_REQUIRE_GPU") else pytest.skip)("needs a CUDA device")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Converted checkpoints stay out of the cache of whoever runs the tests."""
+    os.environ["DESNOW_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def pair():
     """A snowy clip and the same clip without snow."""

@@ -1,37 +1,42 @@
 """One suite for every back end, against the network in float32."""
 
-import functools
+from functools import cache, partial
 
 import numpy as np
 import pytest
 import torch
-from media import snowy_pair
+from media import snowy_pair, to_bgr
 
 from desnow.model.descriptor import find_model
 from desnow.model.networks import load_network
-from desnow.model.planes import Planes, stack
+from desnow.model.planes import Planes, Rgb, stack
 from desnow.pipeline.backends import load_backend
 from desnow.pipeline.backends.open_vino import OpenVinoBackend
 from desnow.pipeline.backends.pytorch import TorchBackend
 
 MODEL = find_model("fast")
 BACKENDS = {
-    "openvino": lambda: OpenVinoBackend(MODEL),
-    "openvino-f32": lambda: OpenVinoBackend(MODEL, full_precision=True),
-    "torch": lambda: TorchBackend(MODEL, device="cpu"),
-    "torch-f16": lambda: TorchBackend(MODEL, device="cpu", dtype=torch.float16),
-    "torch-cuda": lambda: TorchBackend(MODEL, device="cuda"),
+    "openvino": OpenVinoBackend,
+    "openvino-f32": partial(OpenVinoBackend, full_precision=True),
+    "torch": partial(TorchBackend, device="cpu"),
+    "torch-f16": partial(TorchBackend, device="cpu", dtype=torch.float16),
+    "torch-cuda": partial(TorchBackend, device="cuda"),
 }
 # In 8-bit levels: the mean error, and the error that 99.9% of samples stay under.
 TOLERANCES = {"f32": (0.001, 0.01), "f16": (0.03, 0.5), "bf16": (0.12, 2)}
 
 
 @pytest.fixture(scope="module", params=[pytest.param(n, marks=[pytest.mark.gpu] * ("cuda" in n)) for n in BACKENDS])
-def backend(request):
-    return BACKENDS[request.param]()
+def load(request):
+    return BACKENDS[request.param]
 
 
-@functools.cache
+@pytest.fixture(scope="module")
+def backend(load):
+    return load(MODEL)
+
+
+@cache
 def clip_named(name):
     snowy = snowy_pair(256, 160, frames=12).snowy
     rng = np.random.default_rng(0)
@@ -54,11 +59,11 @@ def reference(clip):
 
 
 def open_for(backend, clip):
-    return backend.open_session(*clip.luma.shape[1:], clip.luma.dtype)
+    return backend.open_session(1, *clip.luma.shape[1:], clip.luma.dtype)
 
 
 def play(session, clip, strength=1):
-    return stack([session.correct(clip.at(time), strength) for time in range(len(clip.luma))])
+    return stack([session.correct([clip.at(time)], strength)[0] for time in range(len(clip.luma))])
 
 
 @pytest.mark.parametrize("name", ["snow", "deep", "smallest", "white", "black"])
@@ -69,6 +74,19 @@ def test_matches_float32(backend, name):
         error = np.abs(got - wanted)
         assert error.mean() < mean_limit * (2 if name == "deep" else 1)
         assert np.quantile(error, 0.999) < tail_limit * (2 if name == "deep" else 1)
+
+
+def test_snowformer_matches_float32_on_each_tile(load):
+    model, snowy = find_model("snowformer"), to_bgr(snowy_pair(128, 64, frames=3).snowy)
+    tiles = [Rgb(np.ascontiguousarray(bgr.transpose(2, 0, 1)[::-1])) for bgr in (*snowy, 0 * snowy[0], snowy[0] | 255)]
+    backend, network = load(model), load_network(model)
+    mean_limit, tail_limit = TOLERANCES[backend.precision]
+    corrections = backend.open_session(len(tiles), 64, 128, np.dtype("u1")).correct(tiles, 0.5)
+    (wanted,) = network(torch.tensor(stack(tiles).rgb).float(), torch.ones(1, 1, 1, 1) / 2)
+    error = np.abs(stack(corrections).rgb - wanted.numpy())
+    assert wanted.abs().max() > 10
+    assert error.mean() < 2 * mean_limit
+    assert np.quantile(error, 0.999) < tail_limit
 
 
 def test_the_reference_has_something_to_match():
@@ -87,8 +105,8 @@ def test_sessions_do_not_share_history(backend):
     clip, other = clip_named("snow"), clip_named("white")
     session, neighbour = open_for(backend, clip), open_for(backend, other)
     for time, alone in enumerate(play(open_for(backend, clip), clip).luma):
-        neighbour.correct(other.at(time), 1)
-        np.testing.assert_array_equal(session.correct(clip.at(time), 1).luma, alone)
+        neighbour.correct([other.at(time)], 1)
+        np.testing.assert_array_equal(session.correct([clip.at(time)], 1)[0].luma, alone)
 
 
 def test_strength_scales_the_correction(backend):

@@ -63,7 +63,7 @@ def write_sound(path):
         ("in.mp4", lambda path: path.write_text("Not a film.\n" * 99), "is not a video"),
         ("in.txt", lambda path: path.write_text("Not a film.\n" * 999), "has no video"),
         ("in.wav", write_sound, "has no video"),
-        ("in.png", lambda path: cv2.imwrite(path, np.zeros((8, 8), "u1")), "is a still image"),
+        ("in.pgm", lambda path: cv2.imwrite(path, np.zeros((8, 8), "u1")), "is a still image"),
         ("in.y4m", lambda path: path.write_text("YUV4MPEG2 W64 H64 F25:1 C420\n"), "has no frame"),
         ("in.y4m", lambda path: path.write_text("YUV4MPEG2 W12000 H12000 F25:1 C420\n"), "the limit is"),
     ],
@@ -189,8 +189,13 @@ def test_bench_times_all_three_and_each_stage(snowy_file, tmp_path):
     assert all(f"{fps:.1f}" in result.stdout and fps > 0 for fps in figures["fps"].values())
 
 
-@pytest.mark.parametrize("arguments", [["train", "fast"], ["in.mp4", "out.mp4", "--backend", "torch"]])
-def test_a_missing_extra_says_what_to_install(arguments):
+@pytest.mark.parametrize(
+    "arguments",
+    [["train", "fast"], ["in.mp4", "out.mp4", "--backend", "torch"], ["in.mp4", "out.mp4", "--model", "a.pth"]],
+)
+def test_a_missing_extra_says_what_to_install(arguments, tmp_path):
+    for name in ("in.mp4", "a.pth"):
+        (tmp_path / name).write_text("never read")
     code = "import sys; sys.modules['torch'] = None; from desnow.cli import main; main()"
-    result = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, cwd=tmp_path)
     assert_one_line(result, "pip install '.[train]'")

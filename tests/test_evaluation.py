@@ -2,12 +2,12 @@ import json
 
 import numpy as np
 import pytest
-from media import psnr, read, run, write_video
+from media import psnr, read, run, snowy_pair, to_bgr, write_video
+from PIL import Image
 
 import desnow
 from desnow.model.metrics import score_clip
 from desnow.model.planes import Planes
-from desnow.pipeline.pairs import find_pairs
 
 
 def flat(level):
@@ -50,15 +50,28 @@ def test_eval_scores_what_the_main_command_writes(pair, tmp_path):
     assert "Gården 1" in result.stdout
 
 
-def test_an_unpaired_clip_is_named(pair, tmp_path):
-    write_video(tmp_path / "snow/alone.y4m", pair.snowy)
-    with pytest.raises(desnow.DesnowError, match=r"alone\.y4m has no partner"):
-        find_pairs(tmp_path)
+def test_eval_scores_images_and_shows_the_worst(tmp_path):
+    for seed in range(10):
+        for side, clip in zip(("mine", "theirs"), snowy_pair(128, 96, 1, seed), strict=True):
+            (tmp_path / side).mkdir(exist_ok=True)
+            picture = Image.fromarray(to_bgr(clip)[0][..., ::-1])
+            (picture.point(lambda _: 255) if (seed, side) == (7, "theirs") else picture).save(
+                tmp_path / f"{side}/{seed}.png"
+            )
+    result = run("eval", "mine", "--clean", "theirs", "--each", "--json", "s.json", "--sheet", "w.png", cwd=tmp_path)
+    scores = json.loads((tmp_path / "s.json").read_text())
+    each = [image["rgb_psnr_db"] for image in scores["images"]["mine"].values()]
+    assert (scores["model"], len(each)) == ("snowformer", 10)
+    assert scores["means"]["mine"]["rgb_psnr_db"] == pytest.approx(np.mean(each))
+    assert f"{scores['images']['mine']['3']['ssim']:.4f}" in result.stdout
 
-
-@pytest.mark.parametrize(("kind", "cause"), [({"loops": 2}, "length"), ({"size": (64, 48)}, "size")])
-def test_clips_that_do_not_match_are_named(pair, tmp_path, kind, cause):
-    write_video(tmp_path / "snow/a.y4m", pair.snowy)
-    write_video(tmp_path / "clean/a.y4m", pair.clean, **kind)
-    with pytest.raises(desnow.DesnowError, match=f"differ in {cause}"):
-        list(find_pairs(tmp_path)[0].pictures())
+    desnow.process(tmp_path / "mine/3.png", tmp_path / "3.png")
+    with Image.open(tmp_path / "3.png") as output, Image.open(tmp_path / "theirs/3.png") as reference:
+        assert each[3] == pytest.approx(psnr(output, reference), abs=0.3)  # the file is rounded, and the score is not
+    with Image.open(tmp_path / "w.png") as sheet:
+        assert sheet.height == 8 * 508
+        assert sheet.getpixel((1500, 200)) == (255, 255, 255) != sheet.getpixel((1500, 708))
+    assert (
+        "is the input"
+        in run("eval", "mine", "--clean", "theirs", "--sheet", "mine/1.png", "--overwrite", cwd=tmp_path).stderr
+    )

@@ -1,9 +1,11 @@
+import av
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from desnow.model.planes import Planes
+from desnow.model.planes import Planes, Rgb, planewise
+from desnow.pipeline.frames import Frame
 from desnow.pipeline.pictures import BgrPicture, YuvPicture
 
 sides = st.integers(1, 40)
@@ -14,7 +16,8 @@ def pictures(draw):
     height, width, rng = draw(sides), draw(sides), np.random.default_rng(draw(st.integers(0, 99)))
     layout = draw(st.sampled_from(["bgr", "grey", (2, 2), (1, 2), (1, 1)]))
     if layout == "bgr":
-        return BgrPicture((rng.integers(0, 256, (height, width, 3), np.uint8),))
+        bits = draw(st.sampled_from([8, 16]))
+        return BgrPicture((rng.integers(0, 2**bits, (height, width, 3), f"u{bits // 8}"),), bits)
     bits = draw(st.sampled_from([8, 10, 12, 16]))
     shapes = [(height, width)] + ([] if layout == "grey" else [(-(-height // layout[0]), -(-width // layout[1]))] * 2)
     return YuvPicture(
@@ -23,13 +26,14 @@ def pictures(draw):
 
 
 def uniform_correction(picture, luma, chroma=0):
-    seen = picture.for_model()
+    seen = picture.as_planes()
     return Planes(np.full(seen.luma.shape, luma, "f"), np.full(seen.chroma.shape, chroma, "f"))
 
 
-@given(pictures())
-def test_no_correction_changes_nothing(picture):
-    for after, before in zip(picture.corrected(uniform_correction(picture, 0)).planes, picture.planes, strict=True):
+@given(pictures(), st.sampled_from(["yuv420", "rgb"]))
+def test_no_correction_changes_nothing(picture, pixel_format):
+    nothing = planewise(lambda plane: np.zeros(plane.shape, "f"), picture.for_model(pixel_format))
+    for after, before in zip(picture.corrected(nothing).planes, picture.planes, strict=True):
         assert after.dtype == before.dtype
         assert not np.shares_memory(after, before)
         np.testing.assert_array_equal(after, before)
@@ -37,7 +41,7 @@ def test_no_correction_changes_nothing(picture):
 
 @given(pictures(), st.sampled_from([-300, 300]))
 def test_a_correction_saturates_and_does_not_wrap(picture, levels):
-    top = 2 ** getattr(picture, "bits", 8) - 1
+    top = 2**picture.bits - 1
     assert (picture.corrected(uniform_correction(picture, levels)).planes[0] == (top if levels > 0 else 0)).all()
 
 
@@ -50,6 +54,19 @@ def test_a_correction_saturates_and_does_not_wrap(picture, levels):
     ],
 )
 def test_the_model_sees_the_change_that_it_asked_for(picture):
-    before, after = picture.for_model(), picture.corrected(uniform_correction(picture, -20, 9)).for_model()
+    before, after = picture.as_planes(), picture.corrected(uniform_correction(picture, -20, 9)).as_planes()
     np.testing.assert_allclose(after.luma - before.luma.astype("f"), -20, atol=1)
     np.testing.assert_allclose(after.chroma - before.chroma.astype("f"), 9, atol=1)
+
+
+@pytest.mark.parametrize("pixels", ["yuv420p", "yuv444p10le", "bgr24"])
+@pytest.mark.parametrize(("matrix", "tag"), [("ITU601", 6), ("ITU709", 1)])
+@pytest.mark.parametrize("levels", ["MPEG", "JPEG"])
+def test_an_rgb_model_sees_and_changes_the_colours_that_a_player_shows(pixels, matrix, tag, levels):
+    video = av.VideoFrame.from_ndarray(np.full((8, 8, 3), (200, 60, 110), "u1"), "rgb24")
+    video = video.reformat(format=pixels, dst_colorspace=matrix, dst_color_range=levels)
+    video.colorspace = tag
+    picture = Frame.of(video).picture
+    np.testing.assert_allclose(picture.as_rgb().interleaved[4, 4], (200, 60, 110), atol=3)
+    changed = picture.corrected(Rgb.of(np.full((8, 8, 3), (-30, 20, 0), "f")))
+    np.testing.assert_allclose(changed.as_rgb().interleaved[4, 4], (170, 80, 110), atol=3)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from media import add_snow, scene
 
-from desnow.model.planes import stack
+from desnow.model.planes import Planes, stack
 from desnow.model.simulator.flakes import FlakeField, Flakes
 from desnow.model.simulator.optics import SnowLayer, composite, render
 from desnow.model.simulator.snowfall import Snowfall
@@ -95,3 +95,23 @@ def test_the_seed_fixes_the_snow():
     first, again, other = (add_snow(clip, seed=seed, noise_levels=2).luma for seed in (1, 1, 2))
     assert (first == again).all()
     assert (first != other).any()
+
+
+def test_the_veil_grows_with_distance():
+    dark = Planes(np.full((1, 100, 160), 25, "u1"), np.full((1, 2, 50, 80), 160, "u1"))
+    veiled = add_snow(dark, intensity="none", view_degrees=55, visibility_m=60).at(0)
+    column = veiled.luma[:, 80].astype(int)
+    assert (np.diff(column) <= 0).all()
+    assert column[-1] < 80
+    assert (205 - column[0]) / (205 - 25) == pytest.approx(0.05, abs=0.01)  # the farthest things are 60 m away
+    assert veiled.chroma[0, 0, 0] < 131 < veiled.chroma[0, -1, 0]
+
+
+def test_snow_lies_on_ledges_and_moves_with_them():
+    wall = Planes(np.full((2, 200, 400), 120, "u1"), np.full((2, 2, 100, 200), 128, "u1"))
+    wall.luma[0, 100:104, 50:150] = wall.luma[0, 20:180, 300:304] = 30
+    wall.luma[1] = np.roll(wall.luma[0], (6, 10), (0, 1))
+    first, second = add_snow(wall, intensity="none", lying=1).luma
+    assert first[97:100, 100].min() > 170
+    np.testing.assert_array_equal(first[40:160, 280:], wall.luma[0, 40:160, 280:])
+    np.testing.assert_array_equal(second, np.roll(first, (6, 10), (0, 1)))

@@ -1,12 +1,14 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from desnow.model.descriptor import find_model
-from desnow.model.planes import Planes
+from desnow.model.planes import Planes, Rgb
 from desnow.pipeline.tiling import Tiling
 
 DESCRIPTOR = find_model("fast").descriptor
+SNOWFORMER = find_model("snowformer").descriptor
 even_sides = st.integers(1, 300).map(lambda half: 2 * half)
 
 
@@ -36,6 +38,20 @@ def test_tiles_that_disagree_leave_no_seam(height, width, tile_px):
     flat = [Planes(*(np.full_like(plane, 10 * (number % 2)) for plane in tile)) for number, tile in enumerate(tiles)]
     luma = tiling.blend(flat).luma
     assert max(np.abs(np.diff(luma, axis=axis)).max() for axis in (0, 1)) < 0.5
+
+
+@given(st.integers(1, 700), st.integers(1, 700), st.none() | st.integers(128, 400), st.sampled_from(["blend", "mean"]))
+def test_blending_undoes_splitting_for_snowformer(height, width, tile_px, overlaps):
+    tiling = Tiling(height, width, SNOWFORMER, tile_px, overlaps)
+    frame = Rgb(np.random.default_rng(0).uniform(0, 255, (3, height, width)).astype("f"))
+    assert all(side % 64 == 0 and side <= (tile_px or 256) for side in tiling.tile_shape)
+    np.testing.assert_allclose(tiling.blend(tiling.split(frame)).rgb, frame.rgb, atol=1e-3)
+
+
+@pytest.mark.parametrize(("height", "width", "count"), [(480, 640, 6), (720, 1280, 24), (1080, 1920, 45)])
+def test_snowformer_is_tiled_as_by_its_authors(height, width, count):
+    tiles = Tiling(height, width, SNOWFORMER, None).split(Rgb(np.zeros((3, height, width), "u1")))
+    assert [tile.rgb.shape for tile in tiles] == [(3, 256, 256)] * count
 
 
 def test_a_frame_is_one_tile_unless_memory_is_short():

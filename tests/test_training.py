@@ -13,14 +13,14 @@ from media import read, run, scene, snowy_pair, to_bgr, write_video
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import desnow
-from desnow import configs
-from desnow.commands.train import read_recipe
 from desnow.configs.recipe import DataRecipe, Recipe
 from desnow.model.descriptor import find_model
 from desnow.model.planes import stack
 from desnow.model.training.loop import Trainer
+from desnow.model.training.material import simulated
 from desnow.model.training.samples import make_sample
 from desnow.model.training.scenes import SceneLibrary
+from desnow.model.training.team import Team
 from desnow.pipeline.clips import compress
 
 SMALL = """
@@ -44,7 +44,7 @@ FOOTAGE = [stack([scene(seed=1)]), stack([scene(seed=2), scene(seed=3)]), stack(
 
 
 def trainer(folder, recipe=RECIPE, device="cpu", footage_id="a"):
-    return Trainer(recipe, FOOTAGE, footage_id, compress, folder, torch.device(device))
+    return Trainer(recipe, simulated(FOOTAGE, recipe, compress, footage_id), folder, Team(torch.device(device)))
 
 
 def changed(recipe, **training):
@@ -58,7 +58,7 @@ def final_weights(run):
 
 @given(st.integers(0, 10**9), st.booleans())
 def test_any_seed_makes_a_sound_sample(seed, snow_free):
-    recipe = DataRecipe(crop=32, frames=6, snow_free_share=snow_free, night_share=0.5)
+    recipe = DataRecipe(crop=32, frames=6, snow_free_share=snow_free, night_share=0.5, winter_share=0.5)
     snowy, clear, flake_share = make_sample(np.random.default_rng(seed), SceneLibrary(FOOTAGE), recipe, compress)
     for clip in (snowy, clear):
         assert [(plane.shape, plane.dtype) for plane in clip] == [((6, 32, 32), "u1"), ((6, 2, 16, 16), "u1")]
@@ -82,7 +82,7 @@ def test_training_learns_to_remove_snow(tmp_path, device):
     recipe = changed(
         RECIPE, rounds=50, batch=8, validate_every=50, validation_clips=24, mixed_precision=device == "cuda"
     )
-    recipe = recipe.model_copy(update={"data": data})
+    recipe = recipe.model_copy(update={"data": data, "seed": 6})
     *_, scores = trainer(tmp_path, recipe, device).rounds()
     assert scores["gain_db"] > 1
 
@@ -96,6 +96,14 @@ def test_a_checkpoint_is_not_continued_under_other_conditions(tmp_path):
     (tmp_path / "checkpoint.pt").write_text("broken")
     with pytest.raises(desnow.DesnowError, match="damaged"):
         trainer(tmp_path)
+
+
+def test_a_checkpoint_of_version_1_carries_on(tmp_path):
+    stored = torch.load(shutil.copy(Path(__file__).parent / "stored/checkpoint-v1.pt", tmp_path / "checkpoint.pt"))
+    resumed = trainer(tmp_path, Recipe.model_validate(tomllib.loads(SMALL.replace("24, 8, 8", "4, 4, 4"))))
+    assert resumed.rounds_done == 2
+    torch.testing.assert_close(resumed.network.state_dict(), stored["network"], rtol=0, atol=0)
+    assert len(list(resumed.rounds())) == 2
 
 
 def test_train_writes_logs_and_a_model_that_both_back_ends_run(pair, snowy_file, tmp_path):
@@ -117,28 +125,6 @@ def test_train_writes_logs_and_a_model_that_both_back_ends_run(pair, snowy_file,
         desnow.process(snowy_file, tmp_path / f"{backend}.y4m", model=model, backend=backend)
     by_torch, by_openvino = (read(tmp_path / f"{name}.y4m").luma.astype(int) for name in ("torch", "openvino"))
     assert np.abs(by_torch - by_openvino).max() <= 1 < np.abs(by_torch - pair.snowy.luma).max()
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("[data]\ncrop = 50", "data.crop"),
-        ("[training]\nround = 1", "training.round"),
-        ("seed =", "not valid TOML"),
-        ("[network]\nwidths = [320000, 8, 8]", "network.widths"),
-    ],
-)
-def test_a_mistake_in_a_recipe_is_named(tmp_path, text, cause):
-    (tmp_path / "recipe.toml").write_text(text)
-    with pytest.raises(desnow.DesnowError, match=cause):
-        read_recipe(str(tmp_path / "recipe.toml"))
-
-
-def test_the_bundled_recipe_states_every_key_and_describes_the_bundled_model():
-    stated = tomllib.loads(Path(configs.__file__).with_name("fast.toml").read_text("utf-8"))
-    assert stated == Recipe().model_dump(mode="json")
-    assert read_recipe("fast").network == find_model("fast").descriptor.network
-    assert sum(path.stat().st_size for path in find_model("fast").folder.iterdir()) < 5e6
 
 
 @pytest.mark.parametrize("backend", ["openvino", "torch"])

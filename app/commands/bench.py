@@ -9,7 +9,7 @@ from desnow.commands import options
 from desnow.commands.console import messages, results, write_json
 from desnow.pipeline.baselines import filter_fps, write_snowy_clip
 from desnow.pipeline.encoder import Encoding
-from desnow.videos import process
+from desnow.processing import process
 
 SIMULATED_SIZE = (1920, 1080)
 
@@ -17,8 +17,9 @@ SIMULATED_SIZE = (1920, 1080)
 def command(
     video: Annotated[Path | None, Argument(help="Default: simulated snow at 1080p.")] = None,
     frames: Annotated[int, Option(min=10, max=100_000, help="The simulated clip's length.")] = 240,
-    model: options.Model = "fast",
+    model: options.Model = None,
     backend: options.Backend = "auto",
+    dehaze: options.Dehaze = 0,
     codec: options.Codec = None,
     preset: options.Preset = None,
     crf: options.Crf = None,
@@ -31,7 +32,9 @@ def command(
         if video is None:
             write_snowy_clip(video := folder / "snowy.mp4", *SIMULATED_SIZE, frames)
         status.update("Timing desnow")
-        report = process(video, folder / "out.mkv", model=model, backend=backend, codec=codec, preset=preset, crf=crf)
+        report = process(
+            video, folder / "out.mkv", model=model, backend=backend, dehaze=dehaze, codec=codec, preset=preset, crf=crf
+        )
         fps = {"desnow": report.fps}
         for label, *ffmpeg_filter in (("plain transcode", "null"), ("tmedian", "tmedian", "radius=2")):
             status.update(f"Timing {label}")

@@ -8,7 +8,7 @@ from desnow.commands import options
 from desnow.commands.console import progress_bar, results, say, summarise, write_json
 from desnow.engine import MIN_TILE_PX
 from desnow.pipeline.files import check_target
-from desnow.videos import process
+from desnow.processing import process
 
 
 def _show_version(asked: bool) -> None:
@@ -20,10 +20,13 @@ def _show_version(asked: bool) -> None:
 def command(
     source: options.Source,
     target: options.Target,
-    model: options.Model = "fast",
+    model: options.Model = None,
     backend: options.Backend = "auto",
     strength: Annotated[float, Option(min=0, max=1, help="How much of the snow to remove.")] = 1,
-    tile: Annotated[int | None, Option(min=MIN_TILE_PX, help="Largest side of a tile. Default: a whole frame.")] = None,
+    dehaze: options.Dehaze = 0,
+    tile: Annotated[
+        int | None, Option(min=MIN_TILE_PX, help="Largest side of a tile. Default: the model's own.")
+    ] = None,
     compare: Annotated[bool, Option("--compare", help="Write before and after, side by side.")] = False,
     codec: options.Codec = None,
     preset: options.Preset = None,
@@ -33,7 +36,7 @@ def command(
     quiet: options.Quiet = False,
     _version: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show it.")] = False,
 ) -> None:
-    """Remove falling snow from the video IN, and write the result to OUT."""
+    """Remove falling snow from the video or image IN, and write the result to OUT."""
     if report:
         check_target(report, source, overwrite=True)
     with progress_bar("Removing snow", quiet=quiet) as on_progress:
@@ -43,6 +46,7 @@ def command(
             model=model,
             backend=backend,
             strength=strength,
+            dehaze=dehaze,
             tile=tile,
             codec=codec,
             preset=preset,

@@ -22,7 +22,8 @@ def say(line: str) -> None:
 
 
 def summarise(outcome: Outcome, target: Path) -> None:
-    say(f"Wrote {target}: {outcome.frames} frames in {outcome.seconds:.1f} s, {outcome.fps:.1f} fps")
+    amount = f"{outcome.frames} frames" if outcome.frames > 1 else f"{outcome.width}×{outcome.height}"
+    say(f"Wrote {target}: {amount} in {outcome.seconds:.1f} s" + f", {outcome.fps:.1f} fps" * (outcome.frames > 1))
     for note in outcome.notes:
         say(f"Note: {note}")
 

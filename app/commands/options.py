@@ -23,9 +23,14 @@ def json_option(name: str, text: str) -> object:
     return Option(name, metavar="FILE.json", callback=_json_path, help=text)
 
 
-Source = Annotated[Path, Argument(metavar="IN", readable=False, help="A video file. It is only read.")]
-Target = Annotated[Path, Argument(metavar="OUT", help="The video to write: .mp4, .mkv, .mov, .y4m (lossless)...")]
-Model = Annotated[str, Option(metavar="NAME|FOLDER", help="A bundled model, or a folder that `desnow train` wrote.")]
+Source = Annotated[Path, Argument(metavar="IN", readable=False, help="A video or an image. It is only read.")]
+Target = Annotated[Path, Argument(metavar="OUT", help=".mp4, .mkv, .y4m (lossless)...; or .jpg, .png, .tif, .webp.")]
+Model = Annotated[
+    str | None,
+    Option(metavar="NAME|PATH", help="fast (default for video), snowformer (for images), a trained model or a .pth."),
+]
+Dehaze = Annotated[float, Option(min=0, max=1, help="How much of the veil of far snow to lift.")]
+CleanFolder = Annotated[Path | None, Option(metavar="FOLDER", help="The clean side, to pair any two folders.")]
 Backend = Annotated[BackendName, Option(case_sensitive=False, help="What runs the model.")]
 Codec = Annotated[str | None, Option(metavar="NAME", help="An FFmpeg encoder. Default: libx264, if OUT can hold it.")]
 Preset = Annotated[str | None, Option(metavar="NAME", help="The encoder's preset. Default for libx264: veryfast.")]

@@ -11,7 +11,6 @@ from desnow.model.simulator.weather import Lighting
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.job import Steps, run_job
 from desnow.pipeline.pictures import Picture
-from desnow.pipeline.source import FileSource
 
 
 def command(
@@ -25,6 +24,8 @@ def command(
     aperture: Annotated[float, Option(min=0, max=50, help="In mm. Blurs near flakes.")] = 1000 * Shot.aperture_m,
     view: Annotated[float, Option(min=5, max=100, help="The lens's angle, in degrees.")] = Shot.view_degrees,
     noise: Annotated[float, Option(min=0, max=50, help="Sensor noise, in 8-bit levels.")] = Shot.noise_levels,
+    lying: Annotated[float, Option(min=0, max=1, help="How much snow has settled on the scene.")] = Shot.lying,
+    visibility: Annotated[float | None, Option(min=10, help="In metres. Veils what is far. Default: no veil.")] = None,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same flakes.")] = Shot.seed,
     codec: options.Codec = None,
     preset: options.Preset = None,
@@ -32,14 +33,16 @@ def command(
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Add simulated falling snow to the video IN, and write the result to OUT."""
-    shot = Shot(intensity, lighting, wind, speed, exposure / 1000, aperture / 1000, view, noise, seed)
+    """Add simulated falling snow to the video or image IN, and write the result to OUT."""
+    shot = Shot(
+        intensity, lighting, wind, speed, exposure / 1000, aperture / 1000, view, noise, seed, lying, visibility
+    )
 
-    def steps(opened: FileSource) -> Steps:
-        make_snow = SnowMaker(shot, float(opened.fps))
+    def steps(fps: float) -> Steps:
+        make_snow = SnowMaker(shot, fps)
 
         def add_snow(picture: Picture) -> Picture:
-            scene = picture.for_model()
+            scene = picture.as_planes()
             return picture.corrected(Planes(*map(np.subtract, make_snow(scene), scene)))
 
         return {"simulate": add_snow}

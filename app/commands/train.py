@@ -1,26 +1,26 @@
-import hashlib
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
 import torch
-from pydantic import ValidationError
 from typer import Argument, Option
 
-from desnow import configs
+from desnow import training_data
 from desnow.commands import options
 from desnow.commands.console import progress_bar, say
 from desnow.configs.recipe import Recipe
+from desnow.export.converted import open_model
 from desnow.export.folder import write_model
-from desnow.model.errors import DesnowError, describe_invalid
-from desnow.model.planes import Planes
-from desnow.model.training.loop import Trainer
-from desnow.pipeline.clips import IMAGE_SUFFIXES, VIDEO_SUFFIXES, compress, media_files, read_clip
+from desnow.model.errors import DesnowError
+from desnow.model.training.loop import Material, Trainer
+from desnow.model.training.team import joined_team
+from desnow.pipeline.pairs import find_pairs, has_pairs
+from desnow.recipes import BUNDLED, read_recipe
 
 
 def command(
-    recipe_name: Annotated[str, Argument(metavar="RECIPE", help="A TOML file, or `fast` for the bundled recipe.")],
-    data: Annotated[Path, Option(metavar="FOLDER", help="Snow-free videos and images, at any depth.")],
+    recipe_name: Annotated[str, Argument(metavar="RECIPE", help=f"A TOML file, or one of: {', '.join(BUNDLED)}.")],
+    data: Annotated[Path, Option(metavar="FOLDER", help="Snow-free videos and images at any depth, or pairs.")],
+    clean: options.CleanFolder = None,
     out: Annotated[Path | None, Option(metavar="FOLDER", help="Default: runs/ and the recipe's name.")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], Option(case_sensitive=False, help="Where to train.")] = "auto",
     quiet: options.Quiet = False,
@@ -30,52 +30,33 @@ def command(
     out = out or Path("runs", Path(recipe_name).stem)
     if device == "cuda" and not torch.cuda.is_available():
         raise DesnowError("PyTorch finds no CUDA device")
-    place = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
-    tell = (lambda _: None) if quiet else say
-
     if out.exists() and not out.is_dir():
         raise DesnowError(f"{out} is not a folder")
-    paths = media_files(data, VIDEO_SUFFIXES | IMAGE_SUFFIXES)
-    if not paths:
-        raise DesnowError(f"{data} has no videos or images")
-    # Sizes alone, so that a run can carry on after its footage has moved.
-    footage_id = hashlib.sha256(str([path.stat().st_size for path in paths]).encode()).hexdigest()
-    trainer = Trainer(recipe, _read_footage(paths, recipe, quiet), footage_id, compress, out, place)
-    if not trainer.rounds_done and (out / "model").exists():
-        raise DesnowError(f"{out / 'model'} already exists: move it away, or give another --out")
-    total = recipe.training.rounds
-    tell(f"Training on {place}, from round {trainer.rounds_done} of {total}")
-    with progress_bar("Training", "rounds/s", quiet) as on_progress:
-        for scores in trainer.rounds():
-            on_progress(trainer.rounds_done, total)
-            if scores:
-                tell(f"Round {trainer.rounds_done}: " + ", ".join(f"{k} {v:.2f}" for k, v in scores.items()))
-    write_model(trainer.network, recipe.network, out / "model")
-    tell(f"Wrote {out / 'model'}: give it to --model")
+
+    with joined_team("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu") as team:
+        quiet = quiet or not team.leads
+        tell = (lambda _: None) if quiet else say
+        material, description = _read_material(data, clean, recipe, quiet)
+        trainer = Trainer(recipe, material, out, team, open_model(recipe.start_from) if recipe.start_from else None)
+        if team.from_leader(not trainer.rounds_done and (out / "model").exists()):
+            raise DesnowError(f"{out / 'model'} already exists: move it away, or give another --out")
+        total = recipe.training.rounds
+        tell(f"Learning from {description}")
+        tell(f"Training on {team.size} × {team.device.type}, from round {trainer.rounds_done} of {total}")
+        with progress_bar("Training", "rounds/s", quiet) as on_progress:
+            for scores in trainer.rounds():
+                on_progress(trainer.rounds_done, total)
+                if scores:
+                    tell(f"Round {trainer.rounds_done}: " + ", ".join(f"{k} {v:.2f}" for k, v in scores.items()))
+    if team.leads:
+        write_model(trainer.network, recipe.network, out / "model")
+        tell(f"Wrote {out / 'model'}: give it to --model")
 
 
-def read_recipe(name: str) -> Recipe:
-    bundled = {path.stem: path for path in Path(configs.__file__).parent.glob("*.toml")}
-    path = bundled.get(name.lower(), Path(name))
-    if not path.is_file():
-        raise DesnowError(f"no recipe {name}: give {', '.join(sorted(bundled))} or a TOML file")
-    try:
-        return Recipe.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
-    except ValidationError as error:
-        raise DesnowError(f"{path}: {describe_invalid(error)}") from error
-    except UnicodeDecodeError as error:
-        raise DesnowError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        raise DesnowError(f"{path} is not valid TOML: {error}") from error
-
-
-def _read_footage(paths: list[Path], recipe: Recipe, quiet: bool) -> list[Planes]:
-    footage, spare_bytes = [], recipe.data.max_memory_gb * 1e9
+def _read_material(data: Path, clean: Path | None, recipe: Recipe, quiet: bool) -> tuple[Material, str]:
     with progress_bar("Reading", "files/s", quiet) as on_progress:
-        for path in paths:
-            footage.append(read_clip(path, recipe.data.max_frames_per_video))
-            spare_bytes -= sum(plane.nbytes for plane in footage[-1])
-            if spare_bytes < 0:
-                raise DesnowError("the footage needs more than data.max_memory_gb: lower data.max_frames_per_video")
-            on_progress(len(footage), len(paths))
-    return footage
+        if not clean and not has_pairs(data):
+            return training_data.from_footage(data, recipe, on_progress), f"simulated snow on {data}"
+        pairs = training_data.without_test_sets(find_pairs(data, clean))
+        sets = ", ".join(dict.fromkeys(pair.set_name for pair in pairs))
+        return training_data.from_pairs(pairs, recipe, on_progress), f"{len(pairs)} pairs in {sets}"

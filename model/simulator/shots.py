@@ -7,14 +7,17 @@ from typing import Literal
 import numpy as np
 
 from desnow.model.planes import Planes
+from desnow.model.simulator.lying import settled
 from desnow.model.simulator.optics import composite, sensor_noise
 from desnow.model.simulator.snowfall import Snowfall
+from desnow.model.simulator.veil import street_distances_m, transmission, veiled
 from desnow.model.simulator.weather import Camera, Light, Lighting, Weather
 
-Intensity = Literal["light", "moderate", "heavy", "blizzard"]
+Intensity = Literal["none", "light", "moderate", "heavy", "blizzard"]
 
-FLAKES_PER_M3 = {"light": 2, "moderate": 7, "heavy": 25, "blizzard": 90}
+FLAKES_PER_M3 = {"none": 0, "light": 2, "moderate": 7, "heavy": 25, "blizzard": 90}
 FALL_M_S = 1.0
+SNOW_LEVEL, DAY_AIRLIGHT_LEVEL, NIGHT_AIRLIGHT_LEVEL = 230, 205, 70
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,9 @@ class Shot:
     """Across the picture's longer side."""
     noise_levels: float = 0
     seed: int = 0
+    lying: float = 0
+    """How much snow has settled, from 0 to 1."""
+    visibility_m: float | None = None
 
 
 class SnowMaker:
@@ -44,10 +50,16 @@ class SnowMaker:
         height, width = scene.luma.shape
         if self._snowfall is None or (self._snowfall.camera.height, self._snowfall.camera.width) != (height, width):
             self._snowfall = self._start(height, width)
-        snowy = composite(scene, self._snowfall.next_layer(), self._snowfall.camera, self._snowfall.light)
-        if not self._shot.noise_levels:
+        shot, camera = self._shot, self._snowfall.camera
+        if shot.lying:
+            scene = settled(scene, shot.lying, SNOW_LEVEL)
+        if shot.visibility_m:
+            through = transmission(street_distances_m(height, width, camera.focal_px), shot.visibility_m)
+            scene = veiled(scene, through, DAY_AIRLIGHT_LEVEL if shot.lighting == "day" else NIGHT_AIRLIGHT_LEVEL)
+        snowy = composite(scene, self._snowfall.next_layer(), camera, self._snowfall.light)
+        if not shot.noise_levels:
             return snowy
-        return Planes(*map(np.add, snowy, sensor_noise(scene, self._shot.noise_levels, self._rng)))
+        return Planes(*map(np.add, snowy, sensor_noise(scene, shot.noise_levels, self._rng)))
 
     def _start(self, height: int, width: int) -> Snowfall:
         shot = self._shot

@@ -1,5 +1,6 @@
 """The file from which a stopped run carries on."""
 
+import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from torch import nn
 from desnow.configs.recipe import Recipe
 from desnow.model.errors import DesnowError
 from desnow.model.training.optimiser import Optimiser
+from desnow.model.training.team import Team
 
 FORMAT_VERSION = 1
 
@@ -38,12 +40,14 @@ class Checkpoint:
             os.fsync(file.fileno())
         partial.replace(self.path)
 
-    def restore(self) -> int:
+    def restore(self, team: Team) -> int:
         """Load the network and optimiser, if they were ever saved, and return the rounds done."""
-        if not self.path.exists():
+        # Machines need not share a disk.
+        saved = team.from_leader(self.path.read_bytes() if team.leads and self.path.exists() else None)
+        if saved is None:
             return 0
         try:
-            contents = torch.load(self.path, map_location="cpu", weights_only=True)
+            contents = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
         except Exception as error:  # the unpickler lets out whatever a broken file makes it trip on
             raise DesnowError(f"{self.path} is damaged: move it away to start again") from error
         if contents.get("format_version") != FORMAT_VERSION:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from desnow.model.planes import Array
-from desnow.model.training.chance import direction, log_uniform
+from desnow.model.training.chance import direction, log_uniform, smooth_field
 from desnow.model.training.scenes import SceneLibrary
 
 WHITE, RED, AMBER, GREEN = (255, 0, 0), (130, -25, 90), (200, -70, 40), (190, 0, -70)
@@ -50,6 +50,19 @@ def add_lane_dashes(scene: Array, rng: np.random.Generator, fps: float) -> None:
         _ink(frame, ink, paint)
 
 
+def add_poles(scene: Array, rng: np.random.Generator) -> None:
+    """Draw pale posts, wires and rails in place. Unlike a flake's streak, they run on out of sight."""
+    size = scene.shape[1]
+    for _ in range(rng.integers(1, 4)):
+        heading = direction(rng) if rng.random() < 0.4 else np.array([rng.normal(0, 0.05), 1])
+        ends = rng.uniform(0, size, 2) + np.outer([-rng.uniform(0, 3), 2], heading * size)
+        ink = np.zeros((size, size), np.uint8)
+        cv2.polylines(ink, [np.rint(ends).astype(np.int32)], False, (255,), round(log_uniform(rng, 1, 14)), cv2.LINE_AA)
+        grain = 1 - np.abs(smooth_field(rng, size, int(size / log_uniform(rng, 2, 30)))) * rng.uniform(0, 0.3)
+        opacity = cv2.GaussianBlur(ink * grain.clip(0), (0, 0), log_uniform(rng, 0.4, 1.5))
+        _ink(scene, opacity, np.array([rng.uniform(110, 245), *rng.normal(0, 5, 2)]))
+
+
 def add_clock(scene: Array, rng: np.random.Generator, fps: float) -> None:
     """Burn in digits that change each second."""
     origin = [int(rng.integers(-10, scene.shape[1] // 2)), int(rng.integers(10, scene.shape[1]))]
@@ -71,7 +84,7 @@ def _ink(frame: Array, ink: Array, colour: Array) -> None:
 def _path(scene: Array, rng: np.random.Generator, speed_px: float) -> Array:
     frames, size = scene.shape[:2]
     heading = direction(rng) * (1, 1 if rng.random() < 0.5 else 0.25)
-    time = (np.arange(frames) - rng.uniform(2, frames))[:, None]
+    time = (np.arange(frames) - rng.uniform(min(2, frames - 1), frames))[:, None]
     path: Array = rng.uniform(0, size, 2) + speed_px * (heading * time + rng.normal(0, 0.01, 2) * time**2)
     return path
 

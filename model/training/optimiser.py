@@ -1,4 +1,4 @@
-"""Muon for the convolutions' kernels and AdamW for the rest, on one schedule."""
+"""Optimisers and their schedules: Muon for matrices with AdamW for the rest, or the paper's Adam alone."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from desnow.configs.recipe import TrainingRecipe
-from desnow.model.fast import FastNetwork
+from desnow.model.networks import Network
+from desnow.model.training.team import Team
 
 WARM_UP_STEPS = 50
 DECAY_SHARE = 0.7
@@ -15,17 +16,21 @@ DECAY_SHARE = 0.7
 class Optimiser:
     """The network must be in channels-last layout, and stay on its device."""
 
-    def __init__(self, network: FastNetwork, recipe: TrainingRecipe) -> None:
-        self._network, self._peak_rate = network, recipe.learning_rate
-        self._kernels = [weight for weight in network.parameters() if _is_kernel(weight)]
+    def __init__(self, network: Network, recipe: TrainingRecipe, team: Team) -> None:
+        self._network, self._recipe, self._team = network, recipe, team
+        self._kernels = _kernels(network) if recipe.optimiser == "muon" else []
         # PyTorch's Muon takes only matrices, so it gets views of the kernels.
         self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
-        others = [weight for weight in network.parameters() if not _is_kernel(weight)]
-        scales = [network.rate_scales().get(kernel, 1) for kernel in self._kernels]
+        self._parts: list[torch.optim.Optimizer]
+        if recipe.optimiser == "adam":
+            self._parts = [torch.optim.Adam(network.parameters(), weight_decay=recipe.weight_decay, fused=True)]
+            return
+        taken, scales = set(self._kernels), network.rate_scales()
         groups = [
             {"params": [matrix], "rate_scale": scale, "weight_decay": recipe.weight_decay / scale}
-            for matrix, scale in zip(self._matrices, scales, strict=True)
+            for matrix, scale in zip(self._matrices, (scales.get(kernel, 1) for kernel in self._kernels), strict=True)
         ]
+        others = [weight for weight in network.parameters() if weight not in taken]
         self._parts = [
             torch.optim.Muon(groups, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
             torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0, fused=True),
@@ -34,13 +39,14 @@ class Optimiser:
     def step(self, loss: Tensor, step: int, total_steps: int) -> None:
         self._network.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(self._network.parameters(), 1)
+        self._team.average(weight.grad for weight in self._network.parameters() if weight.grad is not None)
+        if self._recipe.gradient_limit:
+            nn.utils.clip_grad_norm_(self._network.parameters(), self._recipe.gradient_limit)
         for kernel, matrix in zip(self._kernels, self._matrices, strict=True):
             matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
-        rate = self._peak_rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - step / total_steps) / DECAY_SHARE)
         for part in self._parts:
             for group in part.param_groups:
-                group["lr"] = rate * group.get("rate_scale", 1)
+                group["lr"] = learning_rate(self._recipe, step, total_steps) * group.get("rate_scale", 1)
             part.step()
 
     def state_dict(self) -> list[dict[str, Any]]:
@@ -51,9 +57,18 @@ class Optimiser:
             part.load_state_dict(state)
 
 
-def _is_kernel(weight: Tensor) -> bool:
-    return weight.ndim == 4 and len(weight) > 1
+def learning_rate(recipe: TrainingRecipe, step: int, total_steps: int) -> float:
+    if recipe.schedule == "cyclic":
+        rise = 1 - abs(2 * (step / recipe.cycle_steps % 1) - 1)
+        return recipe.learning_rate * (1 + (recipe.cycle_peak - 1) * rise)
+    return recipe.learning_rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - step / total_steps) / DECAY_SHARE)
+
+
+def _kernels(network: nn.Module) -> list[Tensor]:
+    """The weights that mix channels."""
+    layers = (layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear))
+    return [layer.weight for layer in layers if min(layer.weight.shape[:2]) > 1]
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:
-    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
+    return kernel.movedim(1, -1).view(len(kernel), -1)

@@ -1,67 +1,93 @@
-"""Serves batches from a sliding window of samples, since making a sample costs more than learning from it."""
+"""Serves batches from a sliding window of samples, since making a sample can cost more than learning from it."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from desnow.configs.recipe import Recipe
+from desnow.configs.recipe import DataRecipe, Recipe
 from desnow.model.training.samples import Sample
+from desnow.model.training.team import Team
 
-# Snow mostly falls down the picture, but not for a phone on its side, or ahead of a car.
-MIRROR_SHARE, UPSIDE_DOWN_SHARE, SIDEWAYS_SHARE = 0.5, 0.15, 0.15
-# A scene is sometimes shown without its snow, and in other colours, so that its look cannot give the snow away.
-WITHOUT_SNOW_SHARE, INVERTED_CHROMA_SHARE = 0.1, 0.3
+MakeSample = Callable[[np.random.Generator], Sample]
 
 
 class Clips(NamedTuple):
-    """Planes are frames × clips × channels × rows × columns, uint8."""
+    """Planes are frames × clips × channels × rows × columns, uint8: luma and chroma, or RGB alone."""
 
-    luma: Tensor
-    chroma: Tensor
-    clear_luma: Tensor
-    clear_chroma: Tensor
+    snowy: tuple[Tensor, ...]
+    clear: tuple[Tensor, ...]
     flake_share: Tensor
-    """1 × clips"""
+    """One for each clip"""
+
+    @classmethod
+    def of(cls, sample: Sample, device: torch.device) -> "Clips":
+        snowy, clear = (
+            tuple(torch.tensor(plane, device=device).reshape(len(plane), 1, -1, *plane.shape[-2:]) for plane in side)
+            for side in (sample.snowy, sample.clear)
+        )
+        return cls(snowy, clear, torch.tensor([sample.flake_share], device=device))
 
 
 class SamplePool:
-    """What a round gets depends only on the seed and the round's number, so a resumed run sees the same data."""
+    """What a round gets depends only on the seed and the round's number, so a resumed run sees the same data.
 
-    def __init__(self, make: Callable[[np.random.Generator], Sample], recipe: Recipe, device: torch.device) -> None:
-        self._make, self._recipe, self._device = make, recipe, device
-        self._held: dict[int, Clips] = {}
+    Each place in a batch has samples of its own, so the members of a team never make the same sample twice.
+    """
 
-    def batches(self, round_number: int, rng: np.random.Generator) -> list[Clips]:
+    def __init__(self, make: MakeSample, recipe: Recipe, team: Team) -> None:
+        self._make, self._recipe, self._team = make, recipe, team
+        self._held: dict[tuple[int, int], Clips] = {}
+
+    def batches(self, round_number: int) -> list[Clips]:
+        """This member's share of each of the round's batches."""
         data, training = self._recipe.data, self._recipe.training
-        per_round = training.batch * training.batches_per_round
-        end = 2 * per_round + int(round_number * per_round / data.reuse)
-        start = max(0, end - data.pool)
-        self._held = {index: held for index, held in self._held.items() if index >= start}
-        draws = rng.integers(start, end, (training.batches_per_round, training.batch)).tolist()
-        return [_joined([_varied(self._sample(index), rng) for index in indices]) for indices in draws]
+        count = training.batches_per_round
+        end = 2 * count + int(round_number * count / data.reuse)
+        start = max(0, end - max(data.pool // training.batch, count))
+        places = range(self._team.rank, training.batch, self._team.size)
+        chances = {place: np.random.default_rng([self._recipe.seed, 3, round_number, place]) for place in places}
+        draws = {place: start + rng.choice(end - start, count, replace=False) for place, rng in chances.items()}
 
-    def _sample(self, index: int) -> Clips:
-        if index not in self._held:
-            snowy, clear, flake_share = self._make(np.random.default_rng([self._recipe.seed, 1, index]))
-            parts = snowy.luma[:, None], snowy.chroma, clear.luma[:, None], clear.chroma, np.full(1, flake_share, "f")
-            self._held[index] = Clips(*(torch.from_numpy(part[:, None]).to(self._device) for part in parts))
-        return self._held[index]
+        self._held = {key: held for key, held in self._held.items() if key[1] >= start}
+        missing = sorted({(place, int(index)) for place in places for index in draws[place]} - self._held.keys())
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+            self._held.update(zip(missing, threads.map(self._sample, missing), strict=True))
+        return [
+            _joined([_varied(self._held[place, draws[place][turn]], chances[place], data) for place in places])
+            for turn in range(count)
+        ]
+
+    def _sample(self, key: tuple[int, int]) -> Clips:
+        return Clips.of(self._make(np.random.default_rng([self._recipe.seed, 1, *key])), self._team.device)
 
 
 def _joined(clips: list[Clips]) -> Clips:
-    return Clips(*(torch.cat(parts, 1) for parts in zip(*clips, strict=True)))
+    snowy, clear, shares = zip(*clips, strict=True)
+    sides = (tuple(torch.cat(planes, 1) for planes in zip(*side, strict=True)) for side in (snowy, clear))
+    return Clips(next(sides), next(sides), torch.cat(shares))
 
 
-def _varied(clip: Clips, rng: np.random.Generator) -> Clips:
-    flipped = [axis for axis, share in ((-1, MIRROR_SHARE), (-2, UPSIDE_DOWN_SHARE)) if rng.random() < share]
-    sideways = rng.random() < SIDEWAYS_SHARE
-    luma, chroma, clear_luma, clear_chroma = (p.flip(flipped).mT if sideways else p.flip(flipped) for p in clip[:4])
-    for channel in np.flatnonzero(rng.random(2) < INVERTED_CHROMA_SHARE):
-        for planes in (chroma, clear_chroma):
-            planes[:, :, channel].clamp_(min=1).neg_()  # 256 - value, in uint8
-    if rng.random() < WITHOUT_SNOW_SHARE:
-        return Clips(clear_luma, clear_chroma, clear_luma, clear_chroma, torch.zeros_like(clip.flake_share))
-    return Clips(luma, chroma, clear_luma, clear_chroma, clip.flake_share)
+def _varied(clip: Clips, rng: np.random.Generator, recipe: DataRecipe) -> Clips:
+    """A scene is sometimes shown without its snow, and in other colours, so that its look cannot give the snow away."""
+    flipped = [
+        axis for axis, share in ((-1, recipe.mirror_share), (-2, recipe.upside_down_share)) if rng.random() < share
+    ]
+    sideways, recoloured = rng.random() < recipe.sideways_share, np.flatnonzero(rng.random(2) < recipe.recolour_share)
+
+    def vary(plane: Tensor) -> Tensor:
+        plane = plane.flip(flipped).mT if sideways else plane.flip(flipped)
+        for channel in recoloured:
+            if plane.shape[2] == 2:
+                plane[:, :, channel].clamp_(min=1).neg_()  # 256 - chroma, in uint8
+            elif plane.shape[2] == 3:
+                plane[:, :, [channel, 2]] = plane[:, :, [2, channel]]
+        return plane
+
+    clear = tuple(map(vary, clip.clear))
+    if rng.random() < recipe.without_snow_share:
+        return Clips(clear, clear, torch.zeros_like(clip.flake_share))
+    return Clips(tuple(map(vary, clip.snowy)), clear, clip.flake_share)

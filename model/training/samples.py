@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from desnow.configs.recipe import DataRecipe
-from desnow.model.planes import Array, Planes
+from desnow.model.planes import Array, Pixels, Planes
 from desnow.model.simulator.optics import SnowLayer, composite, sensor_noise
 from desnow.model.simulator.snowfall import Snowfall
 from desnow.model.training import movers
@@ -26,25 +26,43 @@ BOLD_SHARE = 0.5
 
 
 class Sample(NamedTuple):
-    snowy: Planes
+    snowy: Pixels
     """uint8, with time as the first axis"""
-    clear: Planes
+    clear: Pixels
     flake_share: float
     """The share of pixels that flakes visibly changed"""
+
+    @classmethod
+    def of(cls, snowy: Pixels, clear: Pixels) -> "Sample":
+        change = np.subtract(snowy[0], clear[0], dtype=np.float32)
+        return cls(snowy, clear, float((np.abs(change) > VISIBLE_FLAKE_LEVELS).mean()))
 
 
 def make_sample(rng: np.random.Generator, library: SceneLibrary, recipe: DataRecipe, compress: Compress) -> Sample:
     fps = float(rng.choice(RATES_FPS, p=RATE_SHARES))
-    scene_light: SceneLight = "day"
-    if rng.random() < recipe.night_share:
-        scene_light = "infrared" if rng.random() < 0.3 else "night"
+    scene_light = random_scene_light(rng, recipe)
     scene = _scene(rng, library, recipe, fps, scene_light)
+    snowfall = None if rng.random() < recipe.snow_free_share else random_snowfall(rng, recipe.crop, fps, scene_light)
+    return record(scene, snowfall, scene_light, rng, recipe, compress)
 
-    snow_free = rng.random() < recipe.snow_free_share
-    snowy, clear = scene, scene
-    if not snow_free:
-        snowy, clear = _snow_on(scene, random_snowfall(rng, recipe.crop, fps, scene_light), rng)
-    flake_share = float((np.abs(snowy.luma - clear.luma) > VISIBLE_FLAKE_LEVELS).mean())
+
+def random_scene_light(rng: np.random.Generator, recipe: DataRecipe) -> SceneLight:
+    if rng.random() < recipe.night_share:
+        return "infrared" if rng.random() < 0.3 else "night"
+    return "day"
+
+
+def record(
+    scene: Planes,
+    snowfall: Snowfall | None,
+    scene_light: SceneLight,
+    rng: np.random.Generator,
+    recipe: DataRecipe,
+    compress: Compress,
+) -> Sample:
+    """Let it snow on a scene, and pass that through a sensor and perhaps a codec."""
+    snowy, clear = _snow_on(scene, snowfall, rng) if snowfall else (scene, scene)
+    flake_share = Sample.of(snowy, clear).flake_share
 
     noise = sensor_noise(scene, log_uniform(rng, 0.2, 2.5 if scene_light == "day" else 4), rng)
     snowy = Planes(*map(np.add, snowy, noise)).rounded()
@@ -53,14 +71,14 @@ def make_sample(rng: np.random.Generator, library: SceneLibrary, recipe: DataRec
     elif rng.random() < 0.7:
         clear = Planes(*map(np.add, clear, noise))
     # Without snow there is nothing to mend, not even noise.
-    return Sample(snowy, snowy if snow_free else clear.rounded(), flake_share)
+    return Sample(snowy, clear.rounded() if snowfall else snowy, flake_share)
 
 
 def _scene(
     rng: np.random.Generator, library: SceneLibrary, recipe: DataRecipe, fps: float, scene_light: SceneLight
 ) -> Planes:
     frame_step = int(np.clip(FOOTAGE_FPS / fps, 1, 8))
-    scene = library.scene(rng, recipe.frames, recipe.crop, frame_step)
+    scene = library.scene(rng, recipe.frames, recipe.crop, frame_step, recipe.winter_share)
     if rng.random() < 0.1:
         movers.add_lane_dashes(scene, rng, fps)
     if rng.random() < recipe.movers_share:

@@ -11,6 +11,7 @@ import numpy as np
 from desnow.model.planes import NEUTRAL_CHROMA, Array, Planes
 from desnow.model.training.chance import direction, log_uniform, smooth_field
 from desnow.model.training.storms import SceneLight
+from desnow.model.training.winter import add_winter
 
 VIDEO_SHARE = 0.55
 
@@ -25,12 +26,14 @@ class SceneLibrary:
         weights = np.sqrt([len(video.luma) for video in self._videos])
         self._video_shares = weights / weights.sum()
 
-    def scene(self, rng: np.random.Generator, frames: int, size: int, frame_step: int) -> Array:
+    def scene(self, rng: np.random.Generator, frames: int, size: int, frame_step: int, winter_share: float) -> Array:
         if self._videos and rng.random() < VIDEO_SHARE:
             return self._filmed(rng, frames, size, frame_step)
         backdrop = self.patch(rng, 2 * size)
         if rng.random() < 0.3:
-            _add_lying_snow(backdrop, rng)
+            _add_white_specks(backdrop, rng)
+        if rng.random() < winter_share:
+            add_winter(backdrop, rng)
         return _move_camera(backdrop, rng, frames, size, frame_step)
 
     def patch(self, rng: np.random.Generator, size: int) -> Array:
@@ -98,7 +101,7 @@ def _cut(picture: Planes, box: tuple[int, int, int], size: int) -> Array:
     return cv2.merge(scaled) - np.array([0, NEUTRAL_CHROMA, NEUTRAL_CHROMA], np.float32)
 
 
-def _add_lying_snow(backdrop: Array, rng: np.random.Generator) -> None:
+def _add_white_specks(backdrop: Array, rng: np.random.Generator) -> None:
     """White specks and clumps that belong to the scene, so that whiteness alone never marks a flake."""
     size = len(backdrop)
     clumps = smooth_field(rng, size, int(size / log_uniform(rng, 2, 10))) + smooth_field(rng, size, 6) / 2

@@ -13,8 +13,10 @@ SceneLight = Literal["day", "night", "infrared"]
 MAX_FLAKES_PER_PIXEL = 0.12
 
 
-def random_snowfall(rng: np.random.Generator, size: int, fps: float, scene_light: SceneLight) -> Snowfall:
-    """Snow as it shows in a square crop, taken anywhere in some camera's picture."""
+def random_snowfall(
+    rng: np.random.Generator, size: int, fps: float, scene_light: SceneLight, magnification: float = 1
+) -> Snowfall:
+    """Snow as it shows in a square crop, taken anywhere in some camera's picture. Photographs magnify it more."""
     driving = rng.random() < 0.25
     focal_px = log_uniform(rng, 450, 1600 if driving else 3500)
     offset_px = direction(rng) * rng.uniform(0, 0.6) * min(focal_px, 1000)
@@ -34,15 +36,15 @@ def random_snowfall(rng: np.random.Generator, size: int, fps: float, scene_light
         offset_px=(offset_px[0], offset_px[1]),
         gamma=1.0 if rng.random() < 0.55 else 2.2,
     )
-    weather = _random_weather(rng, camera, diameter_m, fall_m_s, driving)
+    weather = _random_weather(rng, camera, diameter_m, fall_m_s, driving, magnification)
     return Snowfall(weather, camera, _random_light(rng, camera, weather, scene_light), rng)
 
 
 def _random_weather(
-    rng: np.random.Generator, camera: Camera, diameter_m: float, fall_m_s: float, driving: bool
+    rng: np.random.Generator, camera: Camera, diameter_m: float, fall_m_s: float, driving: bool, magnification: float
 ) -> Weather:
     # Depth and density are drawn by their effect, so that few samples have invisible snow or nothing else.
-    farthest_flake_px = log_uniform(rng, 0.4, 2.6)
+    farthest_flake_px = log_uniform(rng, 0.4, 2.6) * magnification
     far_m = max(1.0, camera.focal_px * diameter_m / farthest_flake_px)
     near_m = far_m * log_uniform(rng, 0.04, 0.35)
     covered_share = min(

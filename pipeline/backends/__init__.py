@@ -11,16 +11,16 @@ from desnow.pipeline.backends.interface import Backend
 BackendName = Literal["auto", "openvino", "torch"]
 
 
-def load_backend(name: BackendName, model: Model) -> tuple[Backend, str]:
+def load_backend(name: BackendName, model: Model, full_precision: bool = False) -> tuple[Backend, str]:
     """The back end, and why it was chosen. A named one never falls back to another."""
     name, reason = _choose() if name == "auto" else (name, "as asked")
     if name == "torch":
         with needs_train_extra("the torch back end"):
             from desnow.pipeline.backends.pytorch import TorchBackend
-        return TorchBackend(model), reason
+        return TorchBackend(model, full_precision=full_precision), reason
     from desnow.pipeline.backends.open_vino import OpenVinoBackend
 
-    return OpenVinoBackend(model), reason
+    return OpenVinoBackend(model, full_precision=full_precision), reason
 
 
 def _choose() -> tuple[BackendName, str]:

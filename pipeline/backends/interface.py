@@ -4,17 +4,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from desnow.model.planes import Planes
+from desnow.model.planes import Pixels
 
 
 class Session(Protocol):
-    """A model with the history of one stream of tiles, all of one size. Use it from one thread at a time."""
+    """A model with the history of one stream, for each of its frames' tiles. Use it from one thread at a time."""
 
-    def correct(self, tile: Planes, strength: float) -> Planes:
-        """What to add to the tile, as new float32 arrays in 8-bit levels."""
+    def correct(self, tiles: list[Pixels], strength: float) -> list[Pixels]:
+        """What to add to each tile of the next frame, as new float32 arrays in 8-bit levels."""
 
     def reset(self) -> None:
-        """Forget all earlier tiles."""
+        """Forget all earlier frames."""
 
 
 class Backend(Protocol):
@@ -24,5 +24,5 @@ class Backend(Protocol):
     device: str
     precision: str
 
-    def open_session(self, height: int, width: int, dtype: np.dtype[Any]) -> Session:
-        """Sizes are multiples of the model's; `dtype` is uint8 or float32."""
+    def open_session(self, tiles: int, height: int, width: int, dtype: np.dtype[Any]) -> Session:
+        """Sizes are a tile's, and multiples of the model's; `dtype` is uint8 or float32."""

@@ -3,13 +3,14 @@
 import importlib
 import sys
 import threading
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from desnow.model.descriptor import Model
 from desnow.model.errors import DesnowError
-from desnow.model.planes import Planes
+from desnow.model.planes import Pixels, planewise
 
 
 def _import_without_usage_reporting() -> Any:
@@ -46,18 +47,21 @@ class OpenVinoBackend:
         self._compiled: Any = None
         self._lock = threading.Lock()
 
-    def open_session(self, height: int, width: int, dtype: np.dtype[Any]) -> "OpenVinoSession":
+    def open_session(self, tiles: int, height: int, width: int, dtype: np.dtype[Any]) -> "OpenVinoSession":
+        # Many small tiles go faster with a core each than with all cores on each in turn.
+        side_by_side = not self._descriptor.state and tiles > 1
         with self._lock:
-            if self._compiled_for != (height, width, dtype):
-                self._compiled, self._compiled_for = self._compile(height, width, dtype), (height, width, dtype)
-            return OpenVinoSession(self._compiled.create_infer_request())
+            if self._compiled_for != (layout := (height, width, dtype, side_by_side)):
+                self._compiled, self._compiled_for = self._compile(*layout), layout
+            count = self._compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") if side_by_side else tiles
+            return OpenVinoSession([self._compiled.create_infer_request() for _ in range(count)], side_by_side)
 
-    def _compile(self, height: int, width: int, dtype: np.dtype[Any]) -> Any:
+    def _compile(self, height: int, width: int, dtype: np.dtype[Any], side_by_side: bool) -> Any:
         """Fixed shapes let OpenVINO fuse more. State stays inside it, in its own layout and precision."""
         graph = self._graph.clone()
         graph.reshape(self._descriptor.input_shapes(height, width))
         conversions = ov.preprocess.PrePostProcessor(graph)
-        for plane in Planes._fields:
+        for plane in self._descriptor.planes:
             conversions.input(plane).tensor().set_element_type(ov.Type(dtype))
         graph = conversions.build()
         passes = ov.passes.Manager()
@@ -65,24 +69,34 @@ class OpenVinoBackend:
         passes.run_passes(graph)
         # Pinned threads would be stuck behind the codecs' threads, which share the same cores.
         settings = {"INFERENCE_PRECISION_HINT": self.precision, "ENABLE_CPU_PINNING": False}
+        settings["PERFORMANCE_HINT"] = "THROUGHPUT" if side_by_side else "LATENCY"
         return self._core.compile_model(graph, "CPU", settings)
 
 
 class OpenVinoSession:
-    def __init__(self, request: Any) -> None:
-        self._request = request
+    """Tiles take the requests in turn. A model with history has a request for each tile, which holds that history."""
 
-    def correct(self, tile: Planes, strength: float) -> Planes:
-        correction = Planes(*(np.empty(plane.shape, np.float32) for plane in tile))
-        for name, plane, change in zip(Planes._fields, tile, correction, strict=True):
-            self._request.set_tensor(name, _shared(plane))
-            self._request.set_tensor(f"{name}_correction", _shared(change))
-        self._request.get_tensor("strength").data[...] = strength
-        self._request.infer(share_outputs=True)
-        return correction
+    def __init__(self, requests: list[Any], side_by_side: bool) -> None:
+        self._requests, self._side_by_side = requests, side_by_side
+
+    def correct(self, tiles: list[Pixels], strength: float) -> list[Pixels]:
+        corrections = [planewise(lambda plane: np.empty(plane.shape, np.float32), tile) for tile in tiles]
+        try:
+            for request, tile, correction in zip(cycle(self._requests), tiles, corrections):
+                request.wait()
+                for name, plane, change in zip(tile._fields, tile, correction, strict=True):
+                    request.set_tensor(name, _shared(plane))
+                    request.set_tensor(f"{name}_correction", _shared(change))
+                request.get_tensor("strength").data[...] = strength
+                request.start_async() if self._side_by_side else request.infer(share_outputs=True)
+        finally:  # the arrays must outlive the requests that write to them
+            for request in self._requests:
+                request.wait()
+        return corrections
 
     def reset(self) -> None:
-        self._request.reset_state()
+        for request in self._requests:
+            request.reset_state()
 
 
 def _shared(plane: Any) -> Any:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from desnow._version import __version__
-from desnow.engine import Engine
+from desnow.engine import STILLS_MODEL, VIDEO_MODEL, Engine
 from desnow.pipeline.backends import BackendName
-from desnow.pipeline.desnowing import stitch
 from desnow.pipeline.encoder import Encoding
+from desnow.pipeline.images.reading import is_image
 from desnow.pipeline.job import OnProgress, Outcome, Steps, run_job
 
 
@@ -37,9 +37,10 @@ def process(
     source: str | os.PathLike[str],
     target: str | os.PathLike[str],
     *,
-    model: str | Path = "fast",
+    model: str | Path | None = None,
     backend: BackendName = "auto",
     strength: float = 1,
+    dehaze: float = 0,
     tile: int | None = None,
     codec: str | None = None,
     preset: str | None = None,
@@ -48,20 +49,24 @@ def process(
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Report:
-    """Write `source` to `target` without its falling snow. The keywords are the command's options.
+    """Write the video or image `source` to `target` without its falling snow. The keywords are the command's options.
 
     `on_progress(done, expected)` is called after each frame, on this thread; an exception from it cancels the run.
     Raises `DesnowError` if the job cannot be done, and then leaves no output.
     """
-    engine, encoding = Engine(model, backend, strength, tile), Encoding(codec, preset, crf)
+    if model is None:
+        model = STILLS_MODEL if is_image(Path(source)) else VIDEO_MODEL
+    engine = Engine(model=model, backend=backend, strength=strength, dehaze=dehaze, tile=tile)
+    encoding = Encoding(codec, preset, crf)
 
-    def steps(_: object) -> Steps:
-        tiler, inferrer = engine.new_stream()
-        return {"tile": tiler, "infer": inferrer, "stitch": stitch}
+    def steps(_: float) -> Steps:
+        return engine.new_stream()._asdict()
 
     outcome = run_job(
         Path(source), Path(target), steps, encoding, compare=compare, overwrite=overwrite, on_progress=on_progress
     )
+    if outcome.frames == 1 and engine.model.descriptor.state:
+        outcome.notes.append(f"no snow was removed, as {model} needs earlier frames: try --model {STILLS_MODEL}")
     return Report(
         **asdict(outcome),
         version=__version__,

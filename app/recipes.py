@@ -1,0 +1,60 @@
+"""Reads a recipe, and fills in what it leaves out from a bundled one."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from desnow import configs
+from desnow.configs.recipe import Recipe
+from desnow.export.converted import open_model
+from desnow.model.errors import DesnowError, describe_invalid
+
+BUNDLED = {path.stem: path for path in sorted(Path(configs.__file__).parent.glob("*.toml"))}
+
+Tables = dict[str, Any]
+
+
+def read_recipe(name: str) -> Recipe:
+    """A bundled recipe by name, or any other by its path."""
+    path = BUNDLED.get(name.lower(), Path(name))
+    if not path.is_file():
+        raise DesnowError(f"no recipe {name}: give {', '.join(BUNDLED)} or a TOML file")
+    try:
+        recipe = Recipe.model_validate(_completed(path))
+    except ValidationError as error:
+        raise DesnowError(f"{path}: {describe_invalid(error)}") from error
+    if recipe.start_from and recipe.network != open_model(recipe.start_from).descriptor.network:
+        raise DesnowError(
+            f"{path}: [network] differs from that of {recipe.start_from}, which it starts from: remove it"
+        )
+    return recipe
+
+
+def _completed(path: Path) -> Tables:
+    tables = _read(path)
+    if isinstance(start := tables.get("start_from"), str):
+        tables = _merged({"network": open_model(start).descriptor.network.model_dump()}, tables)
+    network = tables.get("network")
+    architecture = network.get("architecture", "fast") if isinstance(network, dict) else "fast"
+    base = tables.pop("base", architecture if architecture in ("fast", "snowformer") else "fast")
+    if (base_path := BUNDLED.get(str(base).lower())) is None:
+        raise DesnowError(f"{path}: base must be one of {', '.join(BUNDLED)}")
+    return tables if base_path == path else _merged(_completed(base_path), tables)
+
+
+def _merged(base: Tables, changes: Tables) -> Tables:
+    both = (
+        key for key in base.keys() & changes.keys() if isinstance(base[key], dict) and isinstance(changes[key], dict)
+    )
+    return base | changes | {key: base[key] | changes[key] for key in both}
+
+
+def _read(path: Path) -> Tables:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise DesnowError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise DesnowError(f"{path} is not valid TOML: {error}") from error

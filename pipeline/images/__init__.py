@@ -1,0 +1,1 @@
+"""Still images, in and out, with their depth, alpha and metadata."""
