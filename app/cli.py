@@ -1,6 +1,7 @@
 """The `desnow` command: picks a subcommand, and turns failures into one line and an exit status."""
 
 import importlib
+import os
 import signal
 import sys
 
@@ -18,6 +19,7 @@ def main() -> None:
     for stop in signal.Signals:
         if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL:
             signal.signal(stop, lambda number, _: sys.exit(SIGNALLED + number))
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns of every TIFF tag that it does not know
     try:
         _run(sys.argv[1:])
     except KeyboardInterrupt:

@@ -36,12 +36,21 @@ def _completed(path: Path) -> Tables:
     tables = _read(path)
     if isinstance(start := tables.get("start_from"), str):
         tables = _merged({"network": open_model(start).descriptor.network.model_dump()}, tables)
-    network = tables.get("network")
-    architecture = network.get("architecture", "fast") if isinstance(network, dict) else "fast"
-    base = tables.pop("base", architecture if architecture in ("fast", "snowformer") else "fast")
-    if (base_path := BUNDLED.get(str(base).lower())) is None:
+    architecture = _architecture(tables)
+    usual = ("tune-" if start else "") + (architecture if architecture in ("fast", "snowformer") else "fast")
+    if (base_path := BUNDLED.get(str(tables.pop("base", usual)).lower())) is None:
         raise DesnowError(f"{path}: base must be one of {', '.join(BUNDLED)}")
-    return tables if base_path == path else _merged(_completed(base_path), tables)
+    if base_path == path:
+        return tables
+    base = _completed(base_path)
+    if architecture in ("fast", "snowformer") and architecture != _architecture(base):
+        raise DesnowError(f"{path}: its network is {architecture}, but its base trains {_architecture(base)}")
+    return _merged(base, tables)
+
+
+def _architecture(tables: Tables) -> str:
+    network = tables.get("network")
+    return str(network.get("architecture", "")) if isinstance(network, dict) else ""
 
 
 def _merged(base: Tables, changes: Tables) -> Tables:

@@ -38,7 +38,7 @@ def score_pair(pair: Pair, stream: Stream) -> Scored:
                 frame_db = psnr_db(float(np.square(np.subtract(after.luma, reference.luma, dtype=np.float32)).mean()))
             else:
                 both = [picture.as_rgb().interleaved for picture in pictures[1:]]
-                name = pair.name if len(pair.files) == 1 else f"{pair.name}/{path.stem}"
+                name = pair.name if len(pair.files) == 1 else pair.name + path.stem
                 frame_db = rgb_psnr_db(*both)
                 scored.images[name] = {"rgb_psnr_db": frame_db, "ssim": ssim(*both)}
             # A model of video cannot clean a clip's first frame, which would always be the worst.

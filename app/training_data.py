@@ -1,7 +1,7 @@
 """Reads what a run learns from: snow-free footage, or pairs."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -15,9 +15,8 @@ from desnow.model.planes import Pixels, planewise, rounded, stack
 from desnow.model.training.loop import Material
 from desnow.model.training.material import paired, simulated
 from desnow.pipeline.clips import compress, media_files, read_clip
-from desnow.pipeline.images.reading import image_size
 from desnow.pipeline.job import OnProgress
-from desnow.pipeline.pairs import Pair
+from desnow.pipeline.pairs import Pair, checked_size
 
 T = TypeVar("T")
 
@@ -28,20 +27,16 @@ def from_footage(folder: Path, recipe: Recipe, on_progress: OnProgress) -> Mater
         raise DesnowError(f"{folder} has no videos or images")
     clips = (read_clip(path, recipe.data.max_frames_per_video) for path in _counted(paths, on_progress))
     budget = _MemoryBudget(recipe)
-    return simulated([budget.take(clip) for clip in clips], recipe, compress, _identity(paths))
+    # Sizes alone, so that a run can carry on after its footage has moved.
+    identity = _digest([path.stat().st_size for path in paths])
+    return simulated([budget.take(clip) for clip in clips], recipe, compress, identity)
 
 
 def from_pairs(pairs: list[Pair], recipe: Recipe, on_progress: OnProgress) -> Material:
     budget = _MemoryBudget(recipe)
     clips = [_PairedClip(pair, recipe, budget) for pair in _counted(pairs, on_progress)]
-    return paired(clips, recipe.data, _identity(path for pair in pairs for both in pair.files for path in both))
-
-
-def without_test_sets(pairs: list[Pair]) -> list[Pair]:
-    """A data set's root holds its test split too, and a model that learned from that could not be scored on it."""
-    return [
-        pair for pair in pairs if not any(part.startswith("test") for part in pair.set_name.lower().split("/"))
-    ] or pairs
+    # Names alone, so that a run can carry on after a file that stopped it is mended.
+    return paired(clips, recipe.data, _digest([(pair.name, len(pair.files)) for pair in pairs]))
 
 
 class _MemoryBudget:
@@ -67,15 +62,13 @@ class _PairedClip:
             self._held = [(budget.take(snowy), budget.take(clean)) for snowy, clean in frames]
             sizes = {pair.files[0][0]: min(min(snowy[0].shape[-2:]) for snowy, _ in self._held)}
         else:
-            sizes = {path: min(image_size(path)) for both in pair.files for path in both}
+            sizes = {snowy: min(checked_size(snowy, clean)) for snowy, clean in pair.files}
         for path, side_px in sizes.items():
             if side_px < recipe.data.crop:
                 raise DesnowError(f"{path} is smaller than data.crop, {recipe.data.crop}: lower that, or remove it")
         self._length = len(self._held or pair.files)
         if self._length < self._frames:
-            raise DesnowError(
-                f"{pair.files[0][0]} gives {self._length} frames in a row, and data.frames asks for {self._frames}"
-            )
+            raise DesnowError(f"{pair.files[0][0]} is shorter than data.frames, {self._frames}: it has {self._length}")
 
     def __call__(self, rng: np.random.Generator) -> tuple[Pixels, Pixels]:
         first = int(rng.integers(self._length - self._frames + 1))
@@ -100,6 +93,5 @@ def _counted(items: list[T], on_progress: OnProgress) -> Iterator[T]:
         yield item
 
 
-def _identity(paths: Iterable[Path]) -> str:
-    """From sizes alone, so that a run can carry on after its files have moved."""
-    return hashlib.sha256(str([path.stat().st_size for path in paths]).encode()).hexdigest()
+def _digest(values: object) -> str:
+    return hashlib.sha256(str(values).encode()).hexdigest()

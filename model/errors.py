@@ -13,7 +13,9 @@ class DesnowError(Exception):
 
 
 def describe_invalid(error: ValidationError) -> str:
-    problems = ((".".join(map(str, problem["loc"])), problem["msg"]) for problem in error.errors())
+    problems = (
+        (".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")) for problem in error.errors()
+    )
     return "; ".join(f"{key}: {message}" if key else message for key, message in problems)
 
 

@@ -35,7 +35,9 @@ def score_clip(frames: Iterable[tuple[Planes, Planes, Planes]]) -> Scores:
     last = None
     for snowy, restored, clean in frames:
         reference = clean.luma.astype(np.float32)
-        moving = np.abs(reference - (reference if last is None else last)) > MOVING_LEVELS
+        moving = (
+            np.abs(reference - (reference if last is None or last.shape != reference.shape else last)) > MOVING_LEVELS
+        )
         last = reference
         luma.append(_errors(snowy.luma, restored.luma, reference))
         chroma.append(_errors(snowy.chroma, restored.chroma, clean.chroma.astype(np.float32)))

@@ -14,7 +14,7 @@ from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.files import appearing_whole, check_target
 from desnow.pipeline.frames import Frame
 from desnow.pipeline.images.reading import is_image, read_image
-from desnow.pipeline.images.still import as_stored
+from desnow.pipeline.images.still import FORMATS_BY_SUFFIX, as_stored
 from desnow.pipeline.images.writing import encode_image, image_format
 from desnow.pipeline.sink import FileSink
 from desnow.pipeline.source import USUAL_FPS, FileSource
@@ -73,6 +73,10 @@ def run_job(
         if source.is_still:
             raise DesnowError(
                 f"{source_path} is a still image: save it as JPEG, PNG, TIFF or WebP, under a name that says so"
+            )
+        if target.suffix.lower() in FORMATS_BY_SUFFIX:
+            raise DesnowError(
+                f"cannot write video to {target}, and {source_path} is not a JPEG, PNG, TIFF or WebP image"
             )
         check_target(target, source_path, overwrite)
         expected_frames = source.expected_frames

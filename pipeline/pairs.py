@@ -11,7 +11,8 @@ from natsort import natsorted
 from desnow.model.errors import DesnowError
 from desnow.pipeline.clips import media_files
 from desnow.pipeline.files import VIDEO_SUFFIXES
-from desnow.pipeline.images.reading import read_image
+from desnow.pipeline.images.reading import image_size, read_image
+from desnow.pipeline.images.still import Still
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.source import FileSource
 
@@ -37,11 +38,23 @@ class Pair:
 
 
 def has_pairs(folder: Path) -> bool:
-    return any(clean for _, clean in _sides(folder))
+    """If not, its files are taken to be free of snow, so a folder that looks like half of some pairs is refused."""
+    sides = _sides(folder)
+    if any(clean for _, clean in sides):
+        return True
+    for snowy in (folder.resolve(), *(snowy for snowy, _ in sides)):
+        if snowy.name.lower() in SNOWY_NAMES and (names := {path.stem for path in snowy.iterdir()}):
+            for other in (path for path in snowy.parent.iterdir() if path.is_dir() and path != snowy):
+                if names == {path.stem for path in other.glob("*")}:
+                    raise DesnowError(f"{snowy} and {other} look like pairs: give them as --data and --clean")
+    return False
 
 
-def find_pairs(folder: Path, clean_folder: Path | None = None) -> list[Pair]:
-    """Pair `folder` with `clean_folder`, or else each snowy folder in it with the clean one beside that."""
+def find_pairs(folder: Path, clean_folder: Path | None = None, *, for_training: bool = False) -> list[Pair]:
+    """Pair `folder` with `clean_folder`, or else each snowy folder in it with the clean one beside that.
+
+    A data set's root holds its test split too, which training leaves out if there is anything else.
+    """
     if clean_folder:
         if folder.resolve() in clean_folder.resolve().parents or clean_folder.resolve() in folder.resolve().parents:
             raise DesnowError(f"of {folder} and {clean_folder}, one is inside the other")
@@ -49,26 +62,46 @@ def find_pairs(folder: Path, clean_folder: Path | None = None) -> list[Pair]:
     else:
         found = _sides(folder)
         sides = {(snowy, clean or snowy.parent / "clean"): _set_name(folder, snowy, found) for snowy, clean in found}
+    if for_training:
+        sides = {both: name for both, name in sides.items() if "/test" not in f"/{name.lower()}"} or sides
+
     pairs: list[Pair] = []
     unused: dict[Path, set[Path]] = {}
     for (snowy, clean), set_name in sides.items():
-        clean_files = _by_key(clean) if clean_folder or clean.is_dir() else {}
-        unused.setdefault(clean, set(clean_files.values()))
-        groups: dict[Path, list[tuple[Path, Path]]] = {}
+        clean_files, files = _by_key(clean) if clean_folder or clean.is_dir() else {}, []
         for key, path in natsorted(_by_key(snowy).items()):
             if key not in clean_files or _is_video(clean_files[key]) != _is_video(path):
                 raise DesnowError(f"{path} has no partner in {clean}")
-            unused[clean].discard(clean_files[key])
-            name = path.relative_to(snowy)
-            is_frame = len(name.parts) > 1 and not _is_video(path)
-            groups.setdefault(name.parent if is_frame else name.with_suffix(""), []).append((path, clean_files[key]))
-        pairs += [Pair(set_name, name.as_posix(), tuple(files)) for name, files in groups.items()]
+            files.append((path, clean_files[key]))
+        unused.setdefault(clean, set(clean_files.values())).difference_update(partner for _, partner in files)
+        pairs += _grouped(set_name, snowy, files)
     for snowy, clean in sides:
         if unused[clean]:
             raise DesnowError(f"{min(unused[clean])} has no partner in {snowy}")
     if not pairs:
         raise DesnowError(f"{folder} has no pairs: it needs snow/NAME and clean/NAME, or give --clean")
     return pairs
+
+
+def checked_size(snowy: Path, clean: Path) -> tuple[int, int]:
+    """A pair of images' width and height. Some data sets' clean images are a little the larger."""
+    size = image_size(snowy)
+    if not all(0 <= 1 - side / whole <= MAX_CROPPED_SHARE for side, whole in zip(size, image_size(clean), strict=True)):
+        raise DesnowError(f"{snowy} and {clean} differ in size")
+    return size
+
+
+def _grouped(set_name: str, side: Path, files: list[tuple[Path, Path]]) -> Iterator[Pair]:
+    """Numbered images of one size, in a folder of their own, are the frames of a clip."""
+    by_folder: dict[Path, list[tuple[Path, Path]]] = {}
+    for both in files:
+        by_folder.setdefault(both[0].parent, []).append(both)
+    for folder, group in by_folder.items():
+        numbered = all(not _is_video(path) and any(map(str.isdigit, path.stem)) for path, _ in group)
+        if folder != side and len(group) > 1 and numbered and len({image_size(path) for path, _ in group}) == 1:
+            yield Pair(set_name, f"{folder.relative_to(side).as_posix()}/", tuple(group))
+        else:
+            yield from (Pair(set_name, both[0].relative_to(side).with_suffix("").as_posix(), (both,)) for both in group)
 
 
 def _sides(folder: Path) -> list[tuple[Path, Path | None]]:
@@ -91,7 +124,9 @@ def _sides(folder: Path) -> list[tuple[Path, Path | None]]:
 
 def _set_name(root: Path, snowy: Path, sides: list[tuple[Path, Path | None]]) -> str:
     named = snowy if sum(other.parent == snowy.parent for other, _ in sides) > 1 else snowy.parent
-    return root.resolve().name if named == root else named.relative_to(root).as_posix()
+    if named == root:
+        return "." if (root / root.resolve().name).is_dir() else root.resolve().name
+    return named.relative_to(root).as_posix()
 
 
 def _by_key(folder: Path) -> dict[str, Path]:
@@ -119,10 +154,14 @@ def _video_frames(snowy_path: Path, clean_path: Path) -> Iterator[tuple[Picture,
 
 
 def _images(snowy_path: Path, clean_path: Path) -> tuple[Picture, Picture]:
-    """Some data sets' clean images are a little the larger. SnowFormer's authors crop them about the centre."""
+    """As SnowFormer's authors load them: in RGB, with the clean one cropped about its centre."""
+    checked_size(snowy_path, clean_path)
     snowy, clean = read_image(snowy_path), read_image(clean_path)
-    (height, width), (clean_height, clean_width) = snowy.pixels.shape[:2], clean.pixels.shape[:2]
-    if not all(0 <= share <= MAX_CROPPED_SHARE for share in (1 - height / clean_height, 1 - width / clean_width)):
-        raise DesnowError(f"{snowy_path} and {clean_path} differ in size")
-    top, left = round((clean_height - height) / 2), round((clean_width - width) / 2)
-    return snowy.picture, replace(clean, pixels=clean.pixels[top : top + height, left : left + width]).picture
+    height, width = snowy.pixels.shape[:2]
+
+    def picture(still: Still) -> Picture:
+        top, left = round((still.pixels.shape[0] - height) / 2), round((still.pixels.shape[1] - width) / 2)
+        rgb = still.pixels[top : top + height, left : left + width, [0, 1, 2] if still.colours == 3 else [0, 0, 0]]
+        return replace(still, pixels=rgb).picture
+
+    return picture(snowy), picture(clean)

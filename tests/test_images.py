@@ -118,6 +118,7 @@ def test_a_tiff_is_read_as_it_is_meant(tmp_path, scale):
     for stored, layout, meant in (
         ((40, 20, 10, 51), {"photometric": "rgb", "extrasamples": ["assocalpha"]}, (200, 100, 50, 51)),
         ((40, 20, 10), {"photometric": "rgb", "tile": (16, 16), "compression": "zlib"}, (40, 20, 10)),
+        ((40, 20, 10), {"photometric": "rgb", "bigtiff": True}, (40, 20, 10)),
         (55, {"photometric": "miniswhite"}, (200,)),
     ):
         tifffile.imwrite(tmp_path / "in.tif", np.array([[stored] * 5] * 6, "u1") * scale, **layout)
@@ -148,6 +149,34 @@ def test_what_a_format_cannot_hold_is_named(tmp_path):
         "16 bits were cut to 8",
         "alpha was left out",
     ]
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "target", "note"),
+    [
+        ("in.jpg", {"exif": b"Exif\0\0garbagegarbage"}, "out.tif", "EXIF was left out"),
+        ("in.webp", {"exif": b"Exif\0\0garbagegarbage"}, "out.tif", "EXIF was left out"),
+        ("in.webp", {"xmp": XMP * 2000}, "out.jpg", "XMP was left out"),
+        ("in.tif", {"save_all": True, "append_images": [Image.new("L", (4, 4))]}, "out.tif", "after its first picture"),
+    ],
+)
+def test_what_cannot_be_carried_is_named_and_does_not_stop_the_picture(tmp_path, source, options, target, note):
+    Image.fromarray(SNOWY).save(tmp_path / source, **options)
+    (found,) = clean(tmp_path, source, target).notes
+    assert note in found
+
+
+def test_another_files_storage_tags_do_not_describe_a_tiff():
+    tags = Image.Exif()
+    tags.update({ExifTags.Base.PlanarConfiguration: 2, ExifTags.Base.TileWidth: 16})
+    data, _ = encode_image(Still(SNOWY, "JPEG", metadata={"exif": tags.tobytes()}), "TIFF")
+    np.testing.assert_array_equal(stored_pixels(data, "TIFF"), SNOWY)
+
+
+def test_a_jpeg_that_hardly_compresses_is_written(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (300, 300, 3), "u1")
+    Image.fromarray(noise).save(tmp_path / "in.jpg", quality=100, subsampling=0)
+    assert psnr(Image.open(io.BytesIO(encode_image(read_image(tmp_path / "in.jpg"), "JPEG")[0])), noise) > 40
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 700), (257, 31)])

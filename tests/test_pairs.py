@@ -24,7 +24,11 @@ LAYOUTS = {
     ),
     "RVSD": (
         [f"{side}/{clip}/{frame}.jpg" for side in ("snow", "gt") for clip in "ab" for frame in (1, 2, 10)],
-        [("root", "a", 3), ("root", "b", 3)],
+        [("root", "a/", 3), ("root", "b/", 3)],
+    ),
+    "photographs sorted into folders": (
+        [f"{side}/{name}.png" for side in ("snow", "gt") for name in ("city/dawn", "city/dusk", "city")],
+        [("root", "city", 1), ("root", "city/dawn", 1), ("root", "city/dusk", 1)],
     ),
 }
 
@@ -53,6 +57,19 @@ def test_any_two_folders_can_be_paired(tmp_path):
     make(tmp_path, ["före/Gården.PNG", "efter/ga\u030arden.jpg"])
     assert not has_pairs(tmp_path)
     assert [pair.name for pair in find_pairs(tmp_path / "före", tmp_path / "efter")] == ["Gården"]
+
+
+def test_half_of_some_pairs_is_not_taken_for_snow_free_footage(tmp_path):
+    make(tmp_path, ["a/Snow/1.png", "a/Truth/1.jpg", "b/snow/roofs.png", "b/summer/park.png"])
+    for folder in ("a", "a/Snow"):
+        with pytest.raises(desnow.DesnowError, match="look like pairs"):
+            has_pairs(tmp_path / folder)
+    assert not has_pairs(tmp_path / "b")
+
+
+def test_numbered_images_of_several_sizes_are_not_a_clip(tmp_path):
+    make(make(tmp_path, ["snow/a/1.png", "gt/a/1.png"]), ["snow/a/2.png", "gt/a/2.png"], (30, 30))
+    assert [pair.name for pair in find_pairs(tmp_path)] == ["a/1", "a/2"]
 
 
 def test_a_slightly_larger_clean_image_is_cropped_about_its_centre(tmp_path):

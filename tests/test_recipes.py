@@ -26,6 +26,7 @@ def read(tmp_path, text):
         ("base = 'none'", "base must be one of"),
         ("start_from = 'fast'\n[network]\nwidths = [8, 8, 8]", "differs from that of fast"),
         ("start_from = 'nowhere'", "no model nowhere"),
+        ("base = 'tune-fast'\nstart_from = 'snowformer'", "its base trains fast"),
         ("network = 3", "network"),
     ],
 )
@@ -38,6 +39,7 @@ def test_keys_left_out_come_from_the_base(tmp_path):
     ablation = read(tmp_path, "base = 'paper'\n[network]\nrefinement = false")
     assert (ablation.network, ablation.training) == (SnowFormerRecipe(refinement=False), read_recipe("paper").training)
     assert read(tmp_path, "[network]\narchitecture = 'snowformer'") == read_recipe("snowformer")
+    assert read(tmp_path, "start_from = 'snowformer'") == read_recipe("tune-snowformer")
     assert read(tmp_path, "") == Recipe()
 
 

@@ -108,7 +108,7 @@ def test_the_papers_recipe_trains_on_a_data_set_and_leaves_its_test_split_alone(
     assert "hf download timm/vgg19" in run("train", "short.toml", "--data", data_set, cwd=tmp_path).stderr
     (tmp_path / "short.toml").write_text(f"{text}perceptual_network = '{vgg}'")
     result = run("train", "short.toml", "--data", data_set, cwd=tmp_path)
-    assert "2 pairs in Train\n" in result.stderr
+    assert "the pairs in Train\n" in result.stderr
     frame = to_bgr(snowy_pair(100, 70, 1).snowy)[0]
     by_torch, by_openvino = (
         desnow.Desnower(tmp_path / "runs/short", backend=name)(frame) for name in ("torch", "openvino")
@@ -144,7 +144,7 @@ def test_fine_tuning_starts_from_a_bundled_model(tmp_path, pair, name):
 def test_a_pair_that_is_too_small_or_too_short_is_named(tmp_path, data_set):
     with pytest.raises(desnow.DesnowError, match=r"3\.tif is smaller than data\.crop"):
         trainer(tmp_path, "base = 'snowformer'", data_set)
-    with pytest.raises(desnow.DesnowError, match=r"3\.tif gives 1 frames in a row"):
+    with pytest.raises(desnow.DesnowError, match=r"3\.tif is shorter than data\.frames"):
         trainer(tmp_path, "", data_set)
 
 

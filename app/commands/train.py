@@ -57,6 +57,6 @@ def _read_material(data: Path, clean: Path | None, recipe: Recipe, quiet: bool) 
     with progress_bar("Reading", "files/s", quiet) as on_progress:
         if not clean and not has_pairs(data):
             return training_data.from_footage(data, recipe, on_progress), f"simulated snow on {data}"
-        pairs = training_data.without_test_sets(find_pairs(data, clean))
+        pairs = find_pairs(data, clean, for_training=True)
         sets = ", ".join(dict.fromkeys(pair.set_name for pair in pairs))
-        return training_data.from_pairs(pairs, recipe, on_progress), f"{len(pairs)} pairs in {sets}"
+        return training_data.from_pairs(pairs, recipe, on_progress), f"the pairs in {sets}"

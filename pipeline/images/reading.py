@@ -1,6 +1,7 @@
 """Image files to stills. Pillow reads all but 16-bit colour, which it would cut to 8 bits."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,70 +11,65 @@ from typing import Any
 import av
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+from PIL import ExifTags, Image, JpegImagePlugin, TiffImagePlugin
 
 from desnow.model.errors import DesnowError
 from desnow.model.planes import Array
 from desnow.pipeline.files import VIDEO_SUFFIXES, check_size, check_source
+from desnow.pipeline.images.metadata import read_metadata, read_orientation
 from desnow.pipeline.images.still import FORMATS_BY_SUFFIX, Still, upright
 
 FORMATS = tuple(sorted(set(FORMATS_BY_SUFFIX.values())))
-KEPT_INFO = ("exif", "icc_profile", "xmp", "dpi", "comment")
-PNG_COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
+SIGNATURES = re.compile(rb"\xff\xd8\xff|\x89PNG|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL)
+SNIFFED_BYTES = 4096
 PNG_DEPTH_BYTE = 24
 LOSSY_WEBP_QUALITY = 95
-# These tell how a TIFF's own pixels are stored, or hold what has a key of its own, or a copy of the snowy picture.
-TIFF_STORAGE_TAGS = {
-    *(*range(254, 267), 273, *range(277, 282), 284, *range(288, 294), 297, 317, *range(320, 326), 330),
-    *(*range(338, 348), *range(512, 533), 700, 34675, 37724),
-}
 
 warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd metadata, and of sizes that we check ourselves
 
 
 def is_image(path: Path) -> bool:
-    """By its contents, unless its name says that it is a stream of pictures. An animation is a video."""
+    """By its first bytes, unless its name says that it is a stream of pictures. An animated PNG is a video."""
     check_source(path)
     if path.suffix.lower() in VIDEO_SUFFIXES:
         return False
-    try:
-        with Image.open(path, formats=FORMATS) as image:
-            return not (image.format in ("PNG", "WEBP") and getattr(image, "is_animated", False))
-    except Image.DecompressionBombError:
-        return True
-    except (OSError, ValueError):
-        return path.suffix.lower() in FORMATS_BY_SUFFIX
+    with path.open("rb") as file:
+        start = file.read(SNIFFED_BYTES)
+    is_animated_png = start.startswith(b"\x89PNG") and b"acTL" in start.partition(b"IDAT")[0]
+    return not is_animated_png and SIGNATURES.match(start) is not None
 
 
 def image_size(path: Path) -> tuple[int, int]:
-    """Width and height, from the header alone."""
+    """Width and height when upright, without decoding."""
     with _opened(path, path) as image:
-        return image.size
+        is_turned = image.format in ("JPEG", "MPO", "WEBP") or "exif" in image.info
+        return image.size[::-1] if is_turned and read_orientation(image) > 4 else image.size
 
 
 def read_image(path: Path) -> Still:
     data = path.read_bytes()
     with _opened(path, io.BytesIO(data)) as image:
-        is_tiff = isinstance(image, TiffImagePlugin.TiffImageFile)
-        notes = []
-        if getattr(image, "n_frames", 1) > 1:
-            notes.append("the file holds further pictures, such as pages or a gain map, which were left out")
-        if image.mode in ("P", "PA", "1"):
-            notes.append("the palette was expanded to full colour")
-        # Pillow turns a TIFF upright as it loads it, and forgets how it lay.
-        exif = image.getexif()
-        orientation = exif.get(ExifTags.Base.Orientation)
-        orientation = orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
-        metadata = _tiff_metadata(image, exif) if is_tiff else _metadata(image, data)
-        pixels = _pixels(image, data, path)
-        return Still(
-            pixels if is_tiff else upright(pixels, orientation),
-            "JPEG" if image.format == "MPO" else str(image.format),
-            orientation,
-            metadata,
-            _compression(image, data),
-            tuple(notes),
-        )
+        notes, orientation = tuple(_losses(image, data, path)), read_orientation(image)
+        metadata, pixels = read_metadata(image, data), _pixels(image, data, path)
+        file_format = "JPEG" if image.format == "MPO" else str(image.format)
+        pixels = pixels if file_format == "TIFF" else upright(pixels, orientation)
+        return Still(pixels, file_format, orientation, metadata, _compression(image, data), notes)
+
+
+def _losses(image: Image.Image, data: bytes, path: Path) -> Iterator[str]:
+    """Notes on what a cleaned copy will lack. If that would be the picture itself, the file is refused."""
+    has_more = getattr(image, "n_frames", 1) > 1
+    if has_more and image.format in ("PNG", "WEBP"):
+        raise DesnowError(f"{path} is an animation, not one picture")
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        if image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 1:
+            raise DesnowError(f"{path} starts with a preview, as raw files do: export it as an ordinary image")
+        if 0 in image.tag_v2.get(TiffImagePlugin.EXTRASAMPLES, ()):
+            yield "a channel that is neither colour nor alpha was left out"
+    if has_more or "mp" in image.info or (image.format == "JPEG" and not data.rstrip(b"\0").endswith(b"\xff\xd9")):
+        yield "what the file holds after its first picture, such as pages, a gain map or a video, was left out"
+    if image.mode in ("P", "PA", "1"):
+        yield "the palette was expanded to full colour"
 
 
 @contextmanager
@@ -93,17 +89,19 @@ def _opened(path: Path, file: Path | io.BytesIO) -> Iterator[Image.Image]:
 
 
 def _pixels(image: Image.Image, data: bytes, path: Path) -> Array:
-    if image.mode.startswith("I;16"):
-        grey = np.asarray(image).astype(np.uint16)[..., None]
-        return ~grey if image.getexif().get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0 else grey  # 0 is white
+    if image.format == "PNG" and data[PNG_DEPTH_BYTE] == 16:
+        image.load()  # to check the whole file
+        return _deep_png(data)
+    if isinstance(image, TiffImagePlugin.TiffImageFile) and image.mode.startswith("I;16"):
+        top = 2 ** image.tag_v2[TiffImagePlugin.BITSPERSAMPLE][0] - 1
+        grey: Array = np.rint(np.asarray(image) * np.float32(65535 / top)).astype(np.uint16)[..., None]
+        return ~grey if image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0 else grey  # 0 is white
     if image.mode not in ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "RGBX"):
         kind = {"F": "floating-point", "I": "signed or 32-bit"}.get(image.mode, image.mode)
         raise DesnowError(f"{path} has {kind} pixels: save it as RGB or grey, at 8 or 16 bits")
     colours = "L" if image.mode in ("1", "L", "LA") else "RGB"
     # Loaded even if it has 16 bits, as that checks the whole file.
     shallow = np.atleast_3d(np.asarray(image.convert(colours + "A" * image.has_transparency_data)))
-    if image.format == "PNG" and data[PNG_DEPTH_BYTE] == 16:
-        return _deep_png(data)
     if isinstance(image, TiffImagePlugin.TiffImageFile) and 16 in image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, ()):
         return _deep_tiff(data, image.tag_v2, shallow.shape[2], path)
     return shallow
@@ -127,34 +125,8 @@ def _deep_tiff(data: bytes, tags: TiffImagePlugin.ImageFileDirectory_v2, channel
     return pixels
 
 
-def _metadata(image: Image.Image, data: bytes) -> dict[str, Any]:
-    metadata = {key: image.info[key] for key in KEPT_INFO if image.info.get(key)}
-    if isinstance(image, PngImagePlugin.PngImageFile):
-        if "exif" not in metadata and image.getexif():  # ImageMagick keeps it in a text chunk
-            metadata["exif"] = image.getexif().tobytes()
-        metadata["pnginfo"] = chunks = PngImagePlugin.PngInfo()
-        for key, text in image.text.items():
-            if key != "XML:com.adobe.xmp":
-                chunks.add_text(key, text)
-        stream = PngImagePlugin.ChunkStream(io.BytesIO(data[8:]))
-        while (chunk := stream.read())[0] != b"IDAT":
-            assert stream.fp is not None
-            body = stream.fp.read(chunk[2] + 4)[:-4]
-            if chunk[0] in PNG_COLOUR_CHUNKS:
-                chunks.add(chunk[0], body)
-    return metadata
-
-
-def _tiff_metadata(image: Image.Image, exif: Image.Exif) -> dict[str, Any]:
-    kept = Image.Exif()
-    kept.load(exif.tobytes())
-    for tag in TIFF_STORAGE_TAGS & kept.keys():
-        del kept[tag]
-    return {key: image.info[key] for key in ("icc_profile", "xmp") if image.info.get(key)} | {"exif": kept.tobytes()}
-
-
 def _compression(image: Image.Image, data: bytes) -> dict[str, Any]:
     if isinstance(image, JpegImagePlugin.JpegImageFile):
         sampling = max(JpegImagePlugin.get_sampling(image), 0)
-        return {"qtables": image.quantization, "subsampling": sampling, "progressive": "progressive" in image.info}
+        return {"qtables": image.quantization, "subsampling": sampling}
     return {"quality": LOSSY_WEBP_QUALITY} if image.format == "WEBP" and b"VP8L" not in data else {}

@@ -13,6 +13,7 @@ from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from desnow.model.errors import DesnowError
 from desnow.model.planes import Array
+from desnow.pipeline.images.metadata import PNG_XMP_KEY, descriptive_tags
 from desnow.pipeline.images.still import FORMATS_BY_SUFFIX, Still, as_stored
 
 DEFAULT_QUALITY = 95
@@ -20,29 +21,46 @@ ZLIB_LEVEL = 3  # after differencing, higher levels take several times as long t
 PNG_HEADER_BYTES = 33
 EXIF_PREFIX = b"Exif\0\0"
 TIFF_STRIP_ROWS = 64
+METADATA_NAMES = {"exif": "EXIF", "icc_profile": "the colour profile", "xmp": "XMP", "dpi": "the resolution"}
 
 
 def image_format(target: Path) -> str:
     if target.suffix.lower() not in FORMATS_BY_SUFFIX:
-        raise DesnowError(f"cannot write an image to {target}: end the name in .jpg, .png, .tif or .webp")
+        raise DesnowError(f"cannot write an image to {target}: end the name in .jpg, .png, .tif, .webp or .bmp")
     return FORMATS_BY_SUFFIX[target.suffix.lower()]
 
 
 def encode_image(still: Still, file_format: str) -> tuple[bytes, list[str]]:
     """The file's bytes, and notes on what its format could not hold."""
     still, notes = _fitted(still, file_format)
-    pixels = np.ascontiguousarray(as_stored(still.pixels, still.orientation))
-    metadata = dict(still.metadata)
+    # Each kind of metadata is tried on one pixel, since formats differ in how much they hold, and files in how sound.
+    for key in sorted(still.metadata.keys() & METADATA_NAMES.keys()):
+        try:
+            _encoded(replace(still, pixels=still.pixels[:1, :1], metadata={key: still.metadata[key]}), file_format)
+        except (OSError, ValueError, TypeError, SyntaxError, struct.error):
+            still = _without(still, key)
+            notes.append(f"{METADATA_NAMES[key]} was left out, as it is damaged or too long for {file_format}")
+    try:
+        return _encoded(still, file_format), notes
+    except (OSError, ValueError) as error:
+        raise DesnowError(f"this image cannot be written as {file_format}: {error}") from error
+
+
+def _encoded(still: Still, file_format: str) -> bytes:
+    pixels, metadata = np.ascontiguousarray(as_stored(still.pixels, still.orientation)), dict(still.metadata)
     if "exif" in metadata:
         metadata["exif"] = EXIF_PREFIX + metadata["exif"].removeprefix(EXIF_PREFIX)
-    try:
-        if file_format == "TIFF":
-            return _tiff(pixels, metadata), notes
-        if file_format == "PNG":
-            return _png(pixels, metadata), notes
-        return _by_pillow(pixels, file_format, metadata | _compression(still, file_format)), notes
-    except (OSError, ValueError, TypeError, struct.error) as error:
-        raise DesnowError(f"this image cannot be written as {file_format}: {error}") from error
+    if file_format == "TIFF":
+        return _tiff(pixels, metadata)
+    if file_format == "PNG":
+        return _png(pixels, metadata)
+    return _by_pillow(pixels, file_format, metadata | _compression(still, file_format))
+
+
+def _without(still: Still, key: str) -> Still:
+    """With no EXIF to say how the pixels lie, they are stored upright."""
+    metadata = {name: value for name, value in still.metadata.items() if name != key}
+    return replace(still, metadata=metadata, orientation=1 if key == "exif" else still.orientation)
 
 
 def _fitted(still: Still, file_format: str) -> tuple[Still, list[str]]:
@@ -54,17 +72,17 @@ def _fitted(still: Still, file_format: str) -> tuple[Still, list[str]]:
         still = replace(still, pixels=still.pixels[..., : still.colours])
         notes.append("alpha was left out: .png, .tif and .webp keep it")
     if still.colours == 1 and file_format == "WEBP" and still.format != "WEBP":
-        still = replace(still, metadata={key: value for key, value in still.metadata.items() if key != "icc_profile"})
+        still = _without(still, "icc_profile")
         notes.append("grey was stored as RGB, with no colour profile, as WebP has no grey")
     if file_format == "BMP" and still.metadata.keys() - {"dpi", "pnginfo"}:
-        still = replace(still, orientation=1)
+        still = _without(still, "exif")
         notes.append("metadata was left out, as BMP holds none")
     return still, notes
 
 
 def _compression(still: Still, file_format: str) -> dict[str, Any]:
     if file_format == still.format and still.compression:
-        return still.compression | {"optimize": True, "exact": True}
+        return still.compression | {"exact": True}
     if file_format == "JPEG":
         return {"quality": DEFAULT_QUALITY, "subsampling": 0}
     return {"quality": DEFAULT_QUALITY} if still.compression else {"lossless": True, "exact": True, "quality": 25}
@@ -80,7 +98,7 @@ def _png(pixels: Array, metadata: dict[str, Any]) -> bytes:
     chunks = PngImagePlugin.PngInfo()
     chunks.chunks = list(metadata.get("pnginfo", chunks).chunks)
     if "xmp" in metadata:
-        chunks.add_itxt("XML:com.adobe.xmp", metadata["xmp"])
+        chunks.add_itxt(PNG_XMP_KEY, metadata["xmp"])
     options = metadata | {"pnginfo": chunks, "compress_level": ZLIB_LEVEL}
     if pixels.itemsize == 1:
         return _by_pillow(pixels, "PNG", options)
@@ -99,6 +117,7 @@ def _tiff(pixels: Array, metadata: dict[str, Any]) -> bytes:
     """A TIFF is an EXIF block that also points to pixels. These are deflated, after differencing along each row."""
     (height, width, channels), tags = pixels.shape, Image.Exif()
     tags.load(metadata.get("exif", b""))
+    tags = descriptive_tags(tags)
     differences = np.diff(pixels, axis=1, prepend=pixels.dtype.type(0))
     stored = differences.astype(pixels.dtype.newbyteorder("<" if tags.endian == "<" else ">"))
     strips = [
