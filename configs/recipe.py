@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Cover = Annotated[float, Field(gt=0, le=0.5)]
 Width = Annotated[int, Field(ge=1, le=1024)]
 HeadsWidth = Annotated[Width, Field(multiple_of=16)]
 Blocks = Annotated[int, Field(ge=0, le=64)]
@@ -62,6 +63,8 @@ class DataRecipe(Table):
     max_frames_per_video: PositiveInt = 300
     crop: Annotated[int, Field(ge=32, le=1024, multiple_of=16)] = 96
     frames: Annotated[int, Field(ge=4, le=256)] = 32
+    snow_cover: tuple[Cover, Cover] = (0.001, 0.09)
+    bold_share: Share = 0.5
     snow_free_share: Share = 0.14
     night_share: Share = 0.28
     movers_share: Share = 0.7
@@ -91,6 +94,7 @@ class TrainingRecipe(Table):
     gradient_limit: NonNegativeFloat = 1
     movers_weight: NonNegativeFloat = 2.0
     error_floor: PositiveFloat = 1e-8
+    colour_weight: NonNegativeFloat = 0
     perceptual_weight: NonNegativeFloat = 0
     perceptual_network: str = "vgg19/model.safetensors"
     mixed_precision: bool = True
@@ -109,8 +113,9 @@ class Recipe(Table):
     @model_validator(mode="after")
     def _check_keys_agree(self) -> Self:
         data, is_fast = self.data, isinstance(self.network, FastRecipe)
-        if data.crf[0] > data.crf[1]:
-            raise ValueError("data.crf must give its lower end first")
+        for key, (low, high) in (("crf", data.crf), ("snow_cover", data.snow_cover)):
+            if low > high:
+                raise ValueError(f"data.{key} must give its lower end first")
         if not is_fast and data.crop % 64:
             raise ValueError("data.crop must be a multiple of 64 for snowformer")
         if is_fast and self.training.perceptual_weight:

@@ -41,6 +41,11 @@ def create_container(path: Path, video_time_base: Fraction) -> OutputContainer:
     return container
 
 
+def has_fixed_rate(container: OutputContainer, encoder: str) -> bool:
+    """The MPEG-1, 2 and 4 encoders take only a coarse clock, so they too are given one tick for each frame."""
+    return container.format.name in FIXED_RATE_FORMATS or encoder.startswith("mpeg")
+
+
 def holds_codec(container: OutputContainer, name: str) -> bool:
     """`name` is the codec's own, such as h264, and not an encoder's."""
     return name in (TRANSPORT_STREAM_CODECS if container.format.name == "mpegts" else container.supported_codecs)

@@ -10,7 +10,7 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace
 
 from desnow.model.errors import DesnowError
-from desnow.pipeline.containers import FIXED_RATE_FORMATS, holds_codec
+from desnow.pipeline.containers import has_fixed_rate, holds_codec
 from desnow.pipeline.frames import PLANAR_FORMATS, nearest_format
 from desnow.pipeline.source import FileSource
 
@@ -58,7 +58,7 @@ def add_video_stream(
     encoder, first = stream.codec_context, source.first_frame
     encoder.width, encoder.height = size
     encoder.pix_fmt = _choose_pixel_format(codec, first.format.name, size)
-    fixed_rate = container.format.name in FIXED_RATE_FORMATS or codec.name.startswith("mpeg")
+    fixed_rate = has_fixed_rate(container, codec.name)
     stream.time_base = encoder.time_base = 1 / source.fps if fixed_rate else source.time_base
     encoder.thread_type = "AUTO"
     if source.video.sample_aspect_ratio:

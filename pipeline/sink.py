@@ -11,7 +11,7 @@ from av.video.frame import PictureType
 
 from desnow.pipeline.clock import RisingClock
 from desnow.pipeline.compare import SideBySide
-from desnow.pipeline.containers import FIXED_RATE_FORMATS, ROTATING_FORMATS, create_container
+from desnow.pipeline.containers import FIXED_RATE_FORMATS, ROTATING_FORMATS, create_container, has_fixed_rate
 from desnow.pipeline.encoder import COLOUR_TAGS, Encoding, add_video_stream
 from desnow.pipeline.frames import Frame, fill, plane_arrays
 from desnow.pipeline.source import FileSource, Item
@@ -29,9 +29,10 @@ class FileSink:
             self._container = on_failure.enter_context(create_container(path, source.time_base))
             self._container.metadata.update(source.container.metadata)
             self._container.set_chapters(source.container.chapters())
-            self._fixed_rate = self._container.format.name in FIXED_RATE_FORMATS
-            origin_s = source.start_s if self._fixed_rate else Fraction(0)
+            self._starts_at_zero = self._container.format.name in FIXED_RATE_FORMATS
+            origin_s = source.start_s if self._starts_at_zero else Fraction(0)
             self._video = add_video_stream(self._container, source, self.size, encoding)
+            self._fixed_rate = has_fixed_rate(self._container, self._video.codec_context.name)
             others = (stream for stream in source.container.streams if stream is not source.video)
             self._tracks = {stream.index: add_track(stream, self._container, origin_s) for stream in others}
             self._container.start_encoding()
@@ -73,7 +74,7 @@ class FileSink:
             yield "the rotation was lost, as this container cannot store it: .mp4 and .mkv can"
         if source.first_frame.side_data.get("MASTERING_DISPLAY_METADATA") is not None:
             yield "HDR mastering metadata was left out"
-        if source.start_s > NOTEWORTHY_START_S and not self._fixed_rate:
+        if source.start_s > NOTEWORTHY_START_S and not self._starts_at_zero:
             yield f"like the input, the output starts at {float(source.start_s):.0f} s"
 
     def _filled(self, frame: Frame) -> av.VideoFrame:
@@ -104,7 +105,7 @@ class FileSink:
         duration = round(decoded.duration * scale)
         pts = self._clock.place(round(decoded.pts * scale), duration)
         if self._fixed_rate and (self._clock.mended or self._last_pts not in (None, pts - 1)):
-            self._notes["the frame rate varies, but this container has one rate: .mp4 and .mkv keep each time"] = None
+            self._notes["the frame rate varies, but this output has one rate: H.264 in .mp4 keeps each time"] = None
         self._last_pts = pts
         video.pts, video.duration, video.time_base, video.pict_type = pts, duration, self._time_base, PictureType.NONE
         return video

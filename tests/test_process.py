@@ -80,6 +80,13 @@ def test_uneven_and_late_times_are_kept(convert, name, target):
     assert times(target) == [Fraction(time, 1000) for time in times_ms]
 
 
+@pytest.mark.parametrize(("target", "codec"), [("out.y4m", None), ("out.mp4", "mpeg4")])
+def test_uneven_times_that_cannot_be_kept_are_named(pair, tmp_path, target, codec):
+    source = write_video(tmp_path / "in.mkv", pair.snowy, times_ms=np.cumsum([17, 40, 333, 40] * 5).tolist())
+    (note,) = desnow.process(source, tmp_path / target, codec=codec).notes
+    assert note.startswith("the frame rate varies")
+
+
 @pytest.mark.parametrize("name", ["in.h264", "in.avi"])
 def test_frames_without_times_of_their_own_are_spaced_evenly(convert, name):
     _, target, _ = convert(name, "out.mp4")

@@ -1,5 +1,7 @@
 """The whole network, as in the paper's figure 3."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -7,10 +9,12 @@ from desnow.configs.recipe import SnowFormerRecipe
 from desnow.model.snowformer.decoder import ContextInteraction, DecoderLevel, LocalInteraction
 from desnow.model.snowformer.encoder import Encoder, ScaleAwareAggregation
 from desnow.model.snowformer.latent import LatentBlock
-from desnow.model.snowformer.layers import convolution
+from desnow.model.snowformer.layers import ChannelGate, convolution
 from desnow.model.snowformer.refinement import RefinementHead
 
 SIZE_MULTIPLE = 64
+FULL_RATE_INPUTS = 64
+GATE_RATE = 0.02
 
 
 class SnowFormer(nn.Module):
@@ -43,8 +47,17 @@ class SnowFormer(nn.Module):
             weight.zero_()
 
     def rate_scales(self) -> dict[Tensor, float]:
-        """Factors on the learning rate, for weights that must end up much larger or smaller than the rest."""
-        return {self.output.weight: 0.1, self.encoder.stem.weight: 3}
+        """Factors on Muon's learning rate. At one rate for all, wide layers grow until the gates after them saturate,
+        and the gates learn to switch whole tiles off before the rest has learned to find a flake in a busy scene."""
+        scales: dict[Tensor, float] = {}
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                scales[layer.weight] = math.sqrt(FULL_RATE_INPUTS / layer.weight[0].numel())
+            elif isinstance(layer, nn.ConvTranspose2d):
+                scales[layer.weight] = math.sqrt(FULL_RATE_INPUTS / (4 * layer.in_channels))
+        gates = (layer for layer in self.modules() if isinstance(layer, ChannelGate))
+        scales |= dict.fromkeys((weight for gate in gates for weight in gate.parameters()), GATE_RATE)
+        return scales | {self.output.weight: 0.1, self.encoder.stem.weight: 3}
 
     def initial_state(self, batch: int, height: int, width: int) -> tuple[()]:
         return ()

@@ -22,7 +22,6 @@ FOOTAGE_FPS = 30
 RATES_FPS = (60, 30, 15, 10, 5, 2)
 RATE_SHARES = (0.1, 0.47, 0.11, 0.1, 0.19, 0.03)
 VISIBLE_FLAKE_LEVELS = 8
-BOLD_SHARE = 0.5
 
 
 class Sample(NamedTuple):
@@ -42,7 +41,11 @@ def make_sample(rng: np.random.Generator, library: SceneLibrary, recipe: DataRec
     fps = float(rng.choice(RATES_FPS, p=RATE_SHARES))
     scene_light = random_scene_light(rng, recipe)
     scene = _scene(rng, library, recipe, fps, scene_light)
-    snowfall = None if rng.random() < recipe.snow_free_share else random_snowfall(rng, recipe.crop, fps, scene_light)
+    snowfall = (
+        None
+        if rng.random() < recipe.snow_free_share
+        else random_snowfall(rng, recipe.crop, fps, scene_light, recipe.snow_cover)
+    )
     return record(scene, snowfall, scene_light, rng, recipe, compress)
 
 
@@ -61,7 +64,7 @@ def record(
     compress: Compress,
 ) -> Sample:
     """Let it snow on a scene, and pass that through a sensor and perhaps a codec."""
-    snowy, clear = _snow_on(scene, snowfall, rng) if snowfall else (scene, scene)
+    snowy, clear = _snow_on(scene, snowfall, rng, recipe.bold_share) if snowfall else (scene, scene)
     flake_share = Sample.of(snowy, clear).flake_share
 
     noise = sensor_noise(scene, log_uniform(rng, 0.2, 2.5 if scene_light == "day" else 4), rng)
@@ -93,12 +96,12 @@ def _scene(
     return to_planes(scene)
 
 
-def _snow_on(scene: Planes, snowfall: Snowfall, rng: np.random.Generator) -> tuple[Planes, Planes]:
+def _snow_on(scene: Planes, snowfall: Snowfall, rng: np.random.Generator, bold_share: float) -> tuple[Planes, Planes]:
     """The snowy clip, and its target. The steady veil of many far flakes stays in the target: no flake shows it."""
     frames, size = scene.luma.shape[:2]
     layers = np.stack([snowfall.next_layer() for _ in range(frames)], axis=1)
     contrast = log_uniform(rng, 0.5, 2)
-    if rng.random() < BOLD_SHARE:
+    if rng.random() < bold_share:
         # Real streaks and blurs are often far bolder than their opacity allows, as the flakes outshine the scene.
         boldest = np.quantile(layers[1, ::4], 0.999) + 1e-4
         contrast = float(np.clip(log_uniform(rng, 0.25, 0.9) ** snowfall.camera.gamma / boldest, contrast, 12))

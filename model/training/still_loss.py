@@ -1,5 +1,6 @@
 """What SnowFormer is asked to minimise: the paper's equations 8 to 10."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,12 +32,17 @@ class StillLoss:
             with torch.autocast(snowy.device.type, torch.bfloat16, enabled=self._recipe.mixed_precision):
                 restored = snowy + self._correction(snowy)
                 unlikeness = self._perceptual(restored, clear) if self._perceptual else 0
-            yield psnr_loss(restored, clear, self._recipe.error_floor) + self._recipe.perceptual_weight * unlikeness
+            yield (
+                psnr_loss(restored, clear, self._recipe.error_floor, self._recipe.colour_weight)
+                + self._recipe.perceptual_weight * unlikeness
+            )
 
 
-def psnr_loss(restored: Tensor, clear: Tensor, error_floor: float) -> Tensor:
+def psnr_loss(restored: Tensor, clear: Tensor, error_floor: float, colour_weight: float = 0) -> Tensor:
     """The negative of the batch's mean PSNR. Pictures are N×3×H×W, in 0..1."""
-    return 10 * ((restored - clear).square().mean((1, 2, 3)) + error_floor).log10().mean()
+    error = restored - clear
+    error = error + (math.sqrt(1 + colour_weight) - 1) * (error - error.mean(1, keepdim=True))
+    return 10 * (error.square().mean((1, 2, 3)) + error_floor).log10().mean()
 
 
 class PerceptualLoss:

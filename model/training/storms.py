@@ -14,9 +14,14 @@ MAX_FLAKES_PER_PIXEL = 0.12
 
 
 def random_snowfall(
-    rng: np.random.Generator, size: int, fps: float, scene_light: SceneLight, magnification: float = 1
+    rng: np.random.Generator,
+    size: int,
+    fps: float,
+    scene_light: SceneLight,
+    cover: tuple[float, float],
+    magnification: float = 1,
 ) -> Snowfall:
-    """Snow as it shows in a square crop, taken anywhere in some camera's picture. Photographs magnify it more."""
+    """Snow as it shows in a square crop, taken anywhere in some camera's picture."""
     driving = rng.random() < 0.25
     focal_px = log_uniform(rng, 450, 1600 if driving else 3500)
     offset_px = direction(rng) * rng.uniform(0, 0.6) * min(focal_px, 1000)
@@ -32,23 +37,29 @@ def random_snowfall(
         exposure_s=min(1 / fps, log_uniform(rng, 1 / 100 if streaky else 1 / 1000, 1 / 28)),
         aperture_m=diameter_m * log_uniform(rng, 0.5, 1.8 if streaky else 4),
         focus_m=log_uniform(rng, 5, 60),
-        softness_px=log_uniform(rng, 0.5, 1.2),
+        softness_px=log_uniform(rng, 0.5, 1.2) * min(magnification, 1),
         offset_px=(offset_px[0], offset_px[1]),
         gamma=1.0 if rng.random() < 0.55 else 2.2,
     )
-    weather = _random_weather(rng, camera, diameter_m, fall_m_s, driving, magnification)
+    weather = _random_weather(rng, camera, diameter_m, fall_m_s, driving, cover, magnification)
     return Snowfall(weather, camera, _random_light(rng, camera, weather, scene_light), rng)
 
 
 def _random_weather(
-    rng: np.random.Generator, camera: Camera, diameter_m: float, fall_m_s: float, driving: bool, magnification: float
+    rng: np.random.Generator,
+    camera: Camera,
+    diameter_m: float,
+    fall_m_s: float,
+    driving: bool,
+    cover: tuple[float, float],
+    magnification: float,
 ) -> Weather:
     # Depth and density are drawn by their effect, so that few samples have invisible snow or nothing else.
     farthest_flake_px = log_uniform(rng, 0.4, 2.6) * magnification
     far_m = max(1.0, camera.focal_px * diameter_m / farthest_flake_px)
     near_m = far_m * log_uniform(rng, 0.04, 0.35)
     covered_share = min(
-        log_uniform(rng, 0.001, 0.09) / camera.gamma, MAX_FLAKES_PER_PIXEL * 3 * np.pi / 4 * farthest_flake_px**2
+        log_uniform(rng, *cover) / camera.gamma, MAX_FLAKES_PER_PIXEL * 3 * np.pi / 4 * farthest_flake_px**2
     )
     wind_m_s = rng.normal(0, fall_m_s * log_uniform(rng, 0.08, 1.2), 2)
     camera_m_s = log_uniform(rng, 2, 25) if driving else 0
