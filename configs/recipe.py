@@ -106,6 +106,7 @@ class TrainingRecipe(Table):
 class Recipe(Table):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     start_from: str | None = None
+    largest_side_px: Literal[0] | Annotated[int, Field(ge=256)] = 0
     network: NetworkRecipe = FastRecipe()
     data: DataRecipe = DataRecipe()
     training: TrainingRecipe = TrainingRecipe()
@@ -118,6 +119,6 @@ class Recipe(Table):
                 raise ValueError(f"data.{key} must give its lower end first")
         if not is_fast and data.crop % 64:
             raise ValueError("data.crop must be a multiple of 64 for snowformer")
-        if is_fast and self.training.perceptual_weight:
-            raise ValueError("training.perceptual_weight is for snowformer only")
+        if is_fast and (self.training.perceptual_weight or self.largest_side_px):
+            raise ValueError("training.perceptual_weight and largest_side_px are for snowformer only")
         return self

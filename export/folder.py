@@ -14,9 +14,9 @@ from desnow.model.descriptor import DESCRIPTOR_FILE, GRAPH_FILE, WEIGHTS_FILE
 from desnow.model.networks import Network, describe_network
 
 
-def write_model(network: Network, recipe: NetworkRecipe, folder: Path) -> None:
+def write_model(network: Network, recipe: NetworkRecipe, folder: Path, largest_side_px: int = 0) -> None:
     network = copy.deepcopy(network).cpu().eval()
-    descriptor = describe_network(recipe)
+    descriptor = describe_network(recipe).model_copy(update={"largest_side_px": largest_side_px})
     graph = to_onnx(network, descriptor)
     weights = {name: value.clone(memory_format=torch.contiguous_format) for name, value in network.state_dict().items()}
     folder.mkdir(parents=True, exist_ok=True)

@@ -31,6 +31,8 @@ class Descriptor(BaseModel, frozen=True):
     """Tiles are padded to a multiple of this, in both directions."""
     tile_px: PositiveInt | None = None
     """The side of tile that the model works best on, if it looks at a tile as a whole. None: the larger the better."""
+    largest_side_px: NonNegativeInt = 0
+    """An RGB picture with a longer side is reduced by a whole factor, and its correction enlarged. 0: never."""
     overlap_px: NonNegativeInt
     """Neighbouring tiles share at least this much."""
     bytes_per_pixel: PositiveInt

@@ -1,11 +1,15 @@
 """The three middle stages, for one stream of pictures: tile, infer and stitch."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
+import cv2
+import numpy as np
+
 from desnow.model.dehaze import THUMBNAIL_SIZE, VeilEstimator
 from desnow.model.descriptor import Descriptor
-from desnow.model.planes import Pixels
+from desnow.model.planes import Pixels, Rgb
 from desnow.pipeline.backends.interface import Backend, Session
 from desnow.pipeline.cuts import CutDetector
 from desnow.pipeline.pictures import Picture
@@ -23,7 +27,11 @@ class Tiled(Generic[P]):
     starts_scene: bool
 
     def blended(self) -> Pixels:
-        return self.tiling.blend(self.tiles)
+        correction = self.tiling.blend(self.tiles)
+        height, width = self.picture.planes[0].shape[:2]
+        if isinstance(correction, Rgb) and self.tiling.frame_shape != (height, width):
+            return _resized(correction, width, height, cv2.INTER_CUBIC)
+        return correction
 
 
 class Tiler:
@@ -38,6 +46,10 @@ class Tiler:
     def __call__(self, picture: P) -> Tiled[P]:
         pixels = picture.for_model(self._descriptor.pixel_format)
         height, width = pixels[0].shape[-2:]
+        if isinstance(pixels, Rgb) and 0 < self._descriptor.largest_side_px < max(height, width):
+            factor = math.ceil(max(height, width) / self._descriptor.largest_side_px)
+            height, width = math.ceil(height / factor), math.ceil(width / factor)
+            pixels = _resized(pixels, width, height, cv2.INTER_AREA)
         if self._tiling is None or self._tiling.frame_shape != (height, width):
             self._tiling = Tiling(height, width, self._descriptor, self._tile_px, self._overlaps)
             self.reset()
@@ -90,3 +102,7 @@ class Stream(NamedTuple):
     def __call__(self, picture: P) -> P:
         """All three stages, on this thread."""
         return self.stitch(self.infer(self.tile(picture)))
+
+
+def _resized(picture: Rgb, width: int, height: int, interpolation: int) -> Rgb:
+    return Rgb(np.stack([cv2.resize(channel, (width, height), interpolation=interpolation) for channel in picture.rgb]))

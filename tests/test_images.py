@@ -135,6 +135,11 @@ def test_the_model_sees_a_turned_photograph_upright(tmp_path):
     np.testing.assert_array_equal(upright[:, :301, ::-1], SNOWY)
 
 
+def test_a_large_photograph_is_cleaned_of_its_large_flakes():
+    snowy, clear = (np.tile(cv2.resize(each, (903, 573)), (1, 5, 1))[:571, :4501, ::-1] for each in (SNOWY, CLEAN))
+    assert psnr(desnow.Desnower("snowformer")(snowy), clear) > psnr(snowy, clear) + 2
+
+
 def test_an_unchanged_image_is_copied(tmp_path):
     Image.fromarray(SNOWY).save(tmp_path / "in.jpg")
     clean(tmp_path, "in.jpg", "none.jpeg", strength=0)

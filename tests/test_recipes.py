@@ -60,4 +60,5 @@ def test_each_key_is_explained_in_some_bundled_recipe():
 def test_bundled_recipes_describe_the_bundled_models(name, limit_bytes):
     model = find_model(name)
     assert read_recipe(name).network == read_recipe(f"tune-{name}").network == model.descriptor.network
+    assert read_recipe(name).largest_side_px == model.descriptor.largest_side_px
     assert sum(path.stat().st_size for path in model.folder.iterdir()) < limit_bytes

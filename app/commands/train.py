@@ -49,7 +49,7 @@ def command(
                 if scores:
                     tell(f"Round {trainer.rounds_done}: " + ", ".join(f"{k} {v:.2f}" for k, v in scores.items()))
     if team.leads:
-        write_model(trainer.network, recipe.network, out / "model")
+        write_model(trainer.network, recipe.network, out / "model", recipe.largest_side_px)
         tell(f"Wrote {out / 'model'}: give it to --model")
 
 
