@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
+from desnow.configs.recipe import Share
 from desnow.export.converted import open_model
 from desnow.model.errors import DesnowError, describe_invalid
 from desnow.pipeline.backends import BackendName, load_backend
@@ -13,8 +14,6 @@ from desnow.pipeline.tiling import Overlaps
 
 MIN_TILE_PX = 128
 VIDEO_MODEL, STILLS_MODEL = "fast", "snowformer"
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Settings(BaseModel):

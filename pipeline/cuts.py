@@ -1,9 +1,9 @@
 """Finds the frames at which history stops being of use."""
 
-import cv2
 import numpy as np
 
 from desnow.model.planes import Array, Pixels, Rgb
+from desnow.pipeline.pictures import shrunk
 
 THUMBNAIL = (32, 18)
 CUT_LEVELS = 8
@@ -29,5 +29,4 @@ class CutDetector:
 
 def _thumbnail(frame: Pixels) -> Array:
     luma = frame.rgb[1] if isinstance(frame, Rgb) else frame.luma
-    sampled = cv2.resize(luma, (8 * THUMBNAIL[0], 8 * THUMBNAIL[1]), interpolation=cv2.INTER_NEAREST)
-    return cv2.resize(sampled, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
+    return shrunk(luma, *THUMBNAIL, samples=8).astype(np.float32)

@@ -132,9 +132,9 @@ class BgrPicture(Picture):
         return [rgb[::-1]]
 
 
-def shrunk(plane: Array, width: int, height: int) -> Array:
-    """Each pixel is the mean of 16 samples, which costs the same for a picture of any size."""
-    sampled = cv2.resize(plane, (4 * width, 4 * height), interpolation=cv2.INTER_NEAREST)
+def shrunk(plane: Array, width: int, height: int, samples: int = 4) -> Array:
+    """Each pixel is the mean of samples × samples others, which costs the same for a picture of any size."""
+    sampled = cv2.resize(plane, (samples * width, samples * height), interpolation=cv2.INTER_NEAREST)
     return cv2.resize(sampled, (width, height), interpolation=cv2.INTER_AREA)
 
 

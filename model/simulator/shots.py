@@ -10,7 +10,7 @@ from desnow.model.planes import Planes
 from desnow.model.simulator.lying import settled
 from desnow.model.simulator.optics import composite, sensor_noise
 from desnow.model.simulator.snowfall import Snowfall
-from desnow.model.simulator.veil import street_distances_m, transmission, veiled
+from desnow.model.simulator.veil import transmission, veiled
 from desnow.model.simulator.weather import Camera, Light, Lighting, Weather
 
 Intensity = Literal["none", "light", "moderate", "heavy", "blizzard"]
@@ -54,7 +54,7 @@ class SnowMaker:
         if shot.lying:
             scene = settled(scene, shot.lying, SNOW_LEVEL)
         if shot.visibility_m:
-            through = transmission(street_distances_m(height, width, camera.focal_px), shot.visibility_m)
+            through = transmission(height, width, camera.focal_px, shot.visibility_m)
             scene = veiled(scene, through, DAY_AIRLIGHT_LEVEL if shot.lighting == "day" else NIGHT_AIRLIGHT_LEVEL)
         snowy = composite(scene, self._snowfall.next_layer(), camera, self._snowfall.light)
         if not shot.noise_levels:

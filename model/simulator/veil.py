@@ -1,5 +1,7 @@
 """The veil of the paper's equation 1: flakes too far away to tell apart, which grey the scene more with distance."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -11,15 +13,17 @@ FARTHEST_M = 60
 HORIZON_SHARE = 0.4
 
 
-def street_distances_m(height: int, width: int, focal_px: float) -> Array:
+def _street_distances_m(height: int, width: int, focal_px: float) -> Array:
     """A stand-in for the depth that a video lacks: level ground up to a horizon, with buildings beyond. H×W."""
     below_horizon_px = np.maximum(np.arange(height, dtype=np.float32) - HORIZON_SHARE * height, 0)
     distance_m = 1 / (1 / FARTHEST_M + below_horizon_px / (CAMERA_HEIGHT_M * focal_px))
     return np.repeat(cv2.GaussianBlur(distance_m[:, None], (0, 0), height / 8), width, axis=1)
 
 
-def transmission(distance_m: Array, visibility_m: float) -> Array:
-    """The share of the scene's light that reaches the camera."""
+@lru_cache(maxsize=1)  # it is the same for every frame of a shot
+def transmission(height: int, width: int, focal_px: float, visibility_m: float) -> Array:
+    """The share of the scene's light that reaches the camera. H×W."""
+    distance_m = _street_distances_m(height, width, focal_px)
     share: Array = np.exp(distance_m * np.float32(np.log(CONTRAST_AT_VISIBILITY) / visibility_m))
     return share
 

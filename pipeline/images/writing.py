@@ -17,7 +17,7 @@ from desnow.pipeline.images.metadata import PNG_XMP_KEY, descriptive_tags
 from desnow.pipeline.images.still import FORMATS_BY_SUFFIX, Still, as_stored
 
 DEFAULT_QUALITY = 95
-ZLIB_LEVEL = 3  # after differencing, higher levels take several times as long to save a few per cent
+ZLIB_LEVEL = 3  # speed before size
 PNG_HEADER_BYTES = 33
 EXIF_PREFIX = b"Exif\0\0"
 TIFF_STRIP_ROWS = 64
@@ -71,7 +71,7 @@ def _fitted(still: Still, file_format: str) -> tuple[Still, list[str]]:
     if still.pixels.shape[2] > still.colours and file_format in ("JPEG", "BMP"):
         still = replace(still, pixels=still.pixels[..., : still.colours])
         notes.append("alpha was left out: .png, .tif and .webp keep it")
-    if still.colours == 1 and file_format == "WEBP" and still.format != "WEBP":
+    if still.colours == 1 and file_format == "WEBP":
         still = _without(still, "icc_profile")
         notes.append("grey was stored as RGB, with no colour profile, as WebP has no grey")
     if file_format == "BMP" and still.metadata.keys() - {"dpi", "pnginfo"}:
