@@ -48,9 +48,9 @@ def command(
                 on_progress(trainer.rounds_done, total)
                 if scores:
                     tell(f"Round {trainer.rounds_done}: " + ", ".join(f"{k} {v:.2f}" for k, v in scores.items()))
-    if team.leads:
-        write_model(trainer.network, recipe.network, out / "model", recipe.largest_side_px)
-        tell(f"Wrote {out / 'model'}: give it to --model")
+        if team.leads:
+            write_model(trainer.network, recipe.network, out / "model", recipe.largest_side_px)
+            tell(f"Wrote {out / 'model'}: give it to --model")
 
 
 def _read_material(data: Path, clean: Path | None, recipe: Recipe, quiet: bool) -> tuple[Material, str]:

@@ -50,5 +50,7 @@ def joined_team(device_type: str) -> Iterator[Team]:
     distributed.init_process_group(distributed.get_default_backend_for_device(device))
     try:
         yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        # A process that exits straight after an exchange can abort, as the back end's threads still hold tensors.
+        distributed.barrier()
     finally:
         distributed.destroy_process_group()
