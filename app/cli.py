@@ -7,7 +7,9 @@ import sys
 
 COMMANDS = {
     "bench": "measure speed, beside a plain transcode and FFmpeg's tmedian",
+    "doctor": "try the GPU, back ends and codecs, and say what would be faster",
     "eval": "score a model on pairs with and without snow",
+    "export": "write a model as ONNX or as a TensorRT engine",
     "simulate": "add simulated snow to a video or an image",
     "train": "train a model from a recipe",
 }
@@ -30,17 +32,18 @@ def _run(arguments: list[str]) -> None:
     # Imported here, so that Ctrl-C while they load is as quiet as at any later time.
     import typer
 
-    from desnow.commands.console import say
-    from desnow.model.errors import DesnowError, needs_train_extra
+    from desnow.commands.console import say, show_notes
+    from desnow.model.errors import DesnowError, needs_extra
 
     name = arguments.pop(0) if arguments and arguments[0] in COMMANDS else None
     others = "\b\nOther commands:\n" + "\n".join(f"  desnow {name:9} {text}" for name, text in COMMANDS.items())
     program = f"desnow {name}" if name else "desnow"
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    show_notes("--quiet" not in arguments)
     try:
-        with needs_train_extra(program):
+        with needs_extra("train", program):
             command = importlib.import_module(f"desnow.commands.{name or 'clean'}").command
-        app.command(epilog=None if name else others, no_args_is_help=name != "bench")(command)
+        app.command(epilog=None if name else others, no_args_is_help=name not in ("bench", "doctor"))(command)
         app(arguments, prog_name=program, help_option_names=["-h", "--help"])
     except (DesnowError, OSError) as error:
         say(f"desnow: {error}")

@@ -31,7 +31,8 @@ class Desnower:
             raise DesnowError(f"a frame must be a NumPy array, not {type(frame).__name__}")
         if frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
             raise DesnowError(f"a frame must be H×W×3 uint8 BGR, not {frame.dtype} of shape {frame.shape}")
-        return self._stream(BgrPicture((np.ascontiguousarray(frame),))).planes[0]
+        clear = self._stream(BgrPicture((np.ascontiguousarray(frame),))).planes[0]
+        return np.require(clear, requirements="O")  # a GPU's pinned memory is too scarce for callers to keep
 
     def reset(self) -> None:
         """Forget earlier frames. This happens by itself at a cut, or when the size changes."""

@@ -1,5 +1,6 @@
 """A model on a back end, with the settings that every interface shares."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,8 +9,9 @@ from pydantic import BaseModel, Field, ValidationError
 from desnow.configs.recipe import Share
 from desnow.export.converted import open_model
 from desnow.model.errors import DesnowError, describe_invalid
-from desnow.pipeline.backends import BackendName, load_backend
-from desnow.pipeline.desnowing import Inferrer, Stitcher, Stream, Tiler
+from desnow.pipeline.backends import BackendName, choose_backend
+from desnow.pipeline.backends.interface import Plan
+from desnow.pipeline.desnowing import Stitcher, Stream, Tiler, infer
 from desnow.pipeline.tiling import Overlaps
 
 MIN_TILE_PX = 128
@@ -31,13 +33,10 @@ class Engine:
         except ValidationError as error:
             raise DesnowError(describe_invalid(error)) from None
         self.model = open_model(self.settings.model)
-        self.backend, self.backend_reason = load_backend(self.settings.backend, self.model, full_precision)
+        self.model.check_weights()
+        self.choice = choose_backend(self.settings.backend, self.model, full_precision)
 
     def new_stream(self, overlaps: Overlaps = "blend") -> Stream:
         """The stages that hold one stream's history."""
-        settings = self.settings
-        return Stream(
-            Tiler(self.model.descriptor, settings.tile, overlaps),
-            Inferrer(self.backend, settings.strength),
-            Stitcher(settings.dehaze),
-        )
+        plan = Plan(self.settings.strength, self.settings.tile, overlaps)
+        return Stream(Tiler(partial(self.choice.open_session, plan=plan)), infer, Stitcher(self.settings.dehaze))

@@ -74,9 +74,9 @@ def process(
         output=os.fspath(target),
         model=str(model),
         weights_sha256=engine.model.weights_sha256(),
-        backend=engine.backend.name,
-        backend_reason=engine.backend_reason,
-        device=engine.backend.device,
-        precision=engine.backend.precision,
+        backend=engine.choice.backend.name,
+        backend_reason=engine.choice.reason,
+        device=engine.choice.backend.device,
+        precision=engine.choice.backend.precision,
         options=engine.settings.model_dump(mode="json") | asdict(encoding) | {"compare": compare},
     )

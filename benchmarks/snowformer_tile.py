@@ -12,18 +12,23 @@ import torch
 from desnow.configs.recipe import SnowFormerRecipe
 from desnow.export.folder import write_model
 from desnow.model.descriptor import find_model
-from desnow.model.planes import Rgb
 from desnow.model.snowformer.network import SnowFormer
+from desnow.pipeline.backends.interface import Plan, Session
 from desnow.pipeline.backends.open_vino import OpenVinoBackend
 from desnow.pipeline.backends.pytorch import TorchBackend
+from desnow.pipeline.pictures import BgrPicture
 
 SIDE_PX, ROUNDS = 256, 7
+SIZES_BY_TILES = {1: (256, 256), 6: (480, 640)}
+
+
+def clean(session: Session, picture: BgrPicture) -> None:
+    session.stitch(picture, session.infer(session.tile(picture), starts_scene=False))
 
 
 def main() -> None:
     network = SnowFormer(SnowFormerRecipe()).eval().requires_grad_(False)  # time does not depend on the weights
-    tile = Rgb(np.random.default_rng(0).integers(0, 256, (3, SIDE_PX, SIDE_PX), np.uint8))
-    passes = {("eager PyTorch, f32", 1): partial(network.correction, torch.tensor(tile.rgb[None]) / 255)}
+    passes = {("eager PyTorch, f32", 1): partial(network.correction, torch.rand(1, 3, SIDE_PX, SIDE_PX))}
     with tempfile.TemporaryDirectory() as folder:
         write_model(network, SnowFormerRecipe(), Path(folder))
         model = find_model(Path(folder))
@@ -33,9 +38,10 @@ def main() -> None:
             OpenVinoBackend(model),
         )
         for backend in backends:
-            for count in (1, 6):
-                session = backend.open_session(count, SIDE_PX, SIDE_PX, tile.rgb.dtype)
-                passes[f"{backend.name}, {backend.precision}", count] = partial(session.correct, [tile] * count, 1)
+            for count, size in SIZES_BY_TILES.items():
+                picture = BgrPicture((np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8),))
+                session = backend.open_session(picture, Plan())
+                passes[f"{backend.name}, {backend.precision}", count] = partial(clean, session, picture)
 
         seconds: dict[tuple[str, int], list[float]] = {key: [] for key in passes}
         for _ in range(ROUNDS):  # in turn, so that a busy spell on the machine falls on all alike

@@ -1,15 +1,13 @@
 """Turns the authors' checkpoint into a model's folder, once, and keeps that in the user's cache."""
 
 import hashlib
-import os
 import tempfile
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from desnow.configs.recipe import SnowFormerRecipe
+from desnow.export.cache import cache_folder
 from desnow.model.descriptor import Model, find_model
-from desnow.model.errors import DesnowError, needs_train_extra
+from desnow.model.errors import DesnowError, needs_extra
 
 CHECKPOINT_SUFFIXES = (".pth", ".pt")
 
@@ -19,9 +17,8 @@ def open_model(name_or_path: str | Path) -> Model:
     path = Path(name_or_path)
     if path.suffix.lower() not in CHECKPOINT_SUFFIXES or not path.is_file():
         return find_model(name_or_path)
-    cache = Path(os.environ.get("DESNOW_CACHE") or user_cache_path("desnow", appauthor=False))
     with path.open("rb") as file:
-        folder = cache / "models" / hashlib.file_digest(file, "sha256").hexdigest()
+        folder = cache_folder() / "models" / hashlib.file_digest(file, "sha256").hexdigest()
     try:
         return find_model(folder)
     except DesnowError:
@@ -30,7 +27,7 @@ def open_model(name_or_path: str | Path) -> Model:
 
 
 def _convert(checkpoint: Path, folder: Path) -> None:
-    with needs_train_extra(f"reading {checkpoint.name}"):
+    with needs_extra("train", f"reading {checkpoint.name}"):
         from desnow.export.folder import write_model
         from desnow.model.snowformer.authors import load_authors_checkpoint
 

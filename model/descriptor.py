@@ -1,10 +1,12 @@
 """A model is a folder: a descriptor, weights, and a graph that points into them. Reading it needs no PyTorch."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
 from desnow.configs.recipe import NetworkRecipe
@@ -45,13 +47,20 @@ class Descriptor(BaseModel, frozen=True):
         """The graph's first inputs. Each has an output `NAME_correction`."""
         return Rgb._fields if self.pixel_format == "rgb" else Planes._fields
 
-    def input_shapes(self, height: int, width: int) -> dict[str, list[int]]:
-        """The shape of each of the graph's inputs, for one tile."""
+    def reduction(self, height: int, width: int) -> int:
+        """The factor by which a picture is reduced for the model."""
+        return math.ceil(max(height, width) / self.largest_side_px) if self.largest_side_px else 1
+
+    def output_names(self, plane_suffix: str = "correction") -> list[str]:
+        return [f"{name}_{plane_suffix}" for name in self.planes] + [f"next_{name}" for name in self.state]
+
+    def input_shapes(self, height: int, width: int, tiles: int = 1) -> dict[str, list[int]]:
+        """The shape of each of the graph's inputs."""
         planes = {"luma": [1, height, width], "chroma": [2, height // 2, width // 2], "rgb": [3, height, width]}
-        shapes = {name: [1, *planes[name]] for name in self.planes} | {"strength": [1, 1, 1, 1]}
+        shapes = {name: [tiles, *planes[name]] for name in self.planes} | {"strength": [tiles, 1, 1, 1]}
         for name, shape in self.state.items():
             size = (height // shape.stride_px, width // shape.stride_px) if shape.stride_px else (1, 1)
-            shapes[name] = [1, shape.channels, *size]
+            shapes[name] = [tiles, shape.channels, *size]
         return shapes
 
 
@@ -70,6 +79,13 @@ class Model:
 
     def weights_sha256(self) -> str:
         return hashlib.sha256(self.weights_path.read_bytes()).hexdigest()
+
+    def check_weights(self) -> None:
+        """One NaN among them would turn every frame black."""
+        stored = self.weights_path.read_bytes()
+        values = stored[8 + int.from_bytes(stored[:8], "little") :]  # after the length of the header, and the header
+        if not np.isfinite(np.frombuffer(values, "<f4", len(values) // 4)).all():
+            raise DesnowError(f"{self.weights_path} is damaged: some of its weights are not numbers")
 
 
 def find_model(name_or_folder: str | Path) -> Model:

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 from pydantic import ValidationError
 
-TRAIN_EXTRA_PACKAGES = ("torch", "onnx", "onnxscript", "onnx_safetensors", "safetensors", "tensorboard")
+OPTIONAL_PACKAGES = {
+    *("torch", "onnx", "onnxscript", "onnx_safetensors", "safetensors", "tensorboard"),
+    *("tensorrt_rtx", "torch_tensorrt"),
+}
 
 
 class DesnowError(Exception):
@@ -19,12 +23,16 @@ def describe_invalid(error: ValidationError) -> str:
     return "; ".join(f"{key}: {message}" if key else message for key, message in problems)
 
 
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
 @contextmanager
-def needs_train_extra(feature: str) -> Iterator[None]:
+def needs_extra(extra: Literal["train", "export", "tensorrt", "torch-tensorrt"], feature: str) -> Iterator[None]:
     """Wrap imports that a plain install lacks."""
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name not in TRAIN_EXTRA_PACKAGES:
+        if error.name not in OPTIONAL_PACKAGES:
             raise
-        raise DesnowError(f"{feature} needs {error.name}: in desnow's folder, run pip install '.[train]'") from error
+        raise DesnowError(f"{feature} needs {error.name}: in desnow's folder, run pip install '.[{extra}]'") from error

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import av
 import av.filter
-import cv2
-import numpy as np
 
-from desnow.model.planes import Planes
-from desnow.model.simulator.shots import Shot, SnowMaker
+from desnow.model.errors import DesnowError
+from desnow.model.simulator.samples import FPS, snowy_texture
+from desnow.model.simulator.shots import Shot
 from desnow.pipeline.clips import video_frame
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.frames import Frame
@@ -19,7 +18,6 @@ from desnow.pipeline.sink import FileSink
 from desnow.pipeline.source import FileSource, Item, file_url
 from desnow.pipeline.threads import run_stages
 
-FPS = 30
 SIMULATED_FRAMES = 30
 
 
@@ -41,18 +39,16 @@ def filter_fps(source_path: Path, target: Path, encoding: Encoding, name: str, a
                 while True:
                     yield Frame.of(graph.vpull())
 
-    with FileSource(source_path) as source, FileSink(target, source, encoding, compare=False) as sink:
+    with FileSource(source_path, use_gpu=True) as source, FileSink(target, source, encoding, compare=False) as sink:
         run_stages({"decode": lambda _: source, "filter": apply, "encode": sink}, written.append)
     return len(written) / (time.perf_counter() - started)
 
 
 def write_snowy_clip(path: Path, width: int, height: int, frames: int) -> None:
     """Simulated snow over a texture. One second is simulated, then repeated."""
-    rng = np.random.default_rng(0)
-    octaves = (cv2.resize(rng.normal(0, 16, (9 * n, 16 * n)), (width, height)) for n in (1, 4, 16))
-    scene = Planes(sum(octaves, np.full((height, width), 90.0)), np.full((2, height // 2, width // 2), 128)).rounded()
-    make_snow = SnowMaker(Shot(), FPS)
-    pictures = [make_snow(scene).rounded() for _ in range(min(frames, SIMULATED_FRAMES))]
+    if width % 2 or height % 2:
+        raise DesnowError(f"a simulated clip's width and height are even: {width}×{height} is not")
+    pictures = snowy_texture(width, height, min(frames, SIMULATED_FRAMES), Shot())
     with av.open(file_url(path), "w") as container:
         stream = container.add_stream("libx264", FPS, {"preset": "veryfast", "crf": "20"}, width=width, height=height)
         for number in range(frames):

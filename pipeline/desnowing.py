@@ -1,94 +1,62 @@
 """The three middle stages, for one stream of pictures: tile, infer and stitch."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
-
-import cv2
-import numpy as np
+from typing import Any, Generic, NamedTuple
 
 from desnow.model.dehaze import THUMBNAIL_SIZE, VeilEstimator
-from desnow.model.descriptor import Descriptor
-from desnow.model.planes import Pixels, Rgb
-from desnow.pipeline.backends.interface import Backend, Session
+from desnow.pipeline.backends.interface import P, Session
 from desnow.pipeline.cuts import CutDetector
 from desnow.pipeline.pictures import Picture
-from desnow.pipeline.tiling import Overlaps, Tiling
-
-P = TypeVar("P", bound=Picture)
 
 
 @dataclass(frozen=True)
-class Tiled(Generic[P]):
+class Work(Generic[P]):
     picture: P
-    tiling: Tiling
-    tiles: list[Pixels]
-    """The picture's tiles on the way to the model, and their corrections on the way back."""
+    session: Session
     starts_scene: bool
-
-    def blended(self) -> Pixels:
-        correction = self.tiling.blend(self.tiles)
-        height, width = self.picture.planes[0].shape[:2]
-        if isinstance(correction, Rgb) and self.tiling.frame_shape != (height, width):
-            return _resized(correction, width, height, cv2.INTER_CUBIC)
-        return correction
+    payload: Any
+    """What the session's last step returned."""
 
 
 class Tiler:
-    def __init__(self, descriptor: Descriptor, tile_px: int | None, overlaps: Overlaps) -> None:
-        self._descriptor, self._tile_px, self._overlaps = descriptor, tile_px, overlaps
-        self._tiling: Tiling | None = None
+    """Holds the stream's session, and so its history. Pictures of another size or format get a new one."""
+
+    def __init__(self, open_session: Callable[[Picture], Session]) -> None:
+        self._open_session = open_session
+        self._session: Session | None = None
+        self._layout: object = None
         self._cuts: CutDetector | None = None
 
     def reset(self) -> None:
         self._cuts = None
 
-    def __call__(self, picture: P) -> Tiled[P]:
-        pixels = picture.for_model(self._descriptor.pixel_format)
-        height, width = pixels[0].shape[-2:]
-        if isinstance(pixels, Rgb) and 0 < self._descriptor.largest_side_px < max(height, width):
-            factor = math.ceil(max(height, width) / self._descriptor.largest_side_px)
-            height, width = math.ceil(height / factor), math.ceil(width / factor)
-            pixels = _resized(pixels, width, height, cv2.INTER_AREA)
-        if self._tiling is None or self._tiling.frame_shape != (height, width):
-            self._tiling = Tiling(height, width, self._descriptor, self._tile_px, self._overlaps)
-            self.reset()
+    def __call__(self, picture: P) -> Work[P]:
+        if self._session is None or self._layout != picture.layout:
+            self._session = self._cuts = None  # its memory is freed before the next one takes its own
+            self._session, self._layout = self._open_session(picture), picture.layout
         if self._cuts is None:
-            self._cuts, starts_scene = CutDetector(pixels), True
+            self._cuts, starts_scene = CutDetector(picture), True
         else:
-            starts_scene = self._cuts.is_cut(pixels)
-        return Tiled(picture, self._tiling, self._tiling.split(pixels), starts_scene)
+            starts_scene = self._cuts.is_cut(picture)
+        return Work(picture, self._session, starts_scene, self._session.tile(picture))
 
 
-class Inferrer:
-    """Holds the stream's history, in a session for all its tiles."""
-
-    def __init__(self, backend: Backend, strength: float) -> None:
-        self._backend, self._strength = backend, strength
-        self._session: Session | None = None
-        self._opened_for: object = None
-
-    def __call__(self, tiled: Tiled[P]) -> Tiled[P]:
-        layout = len(tiled.tiles), *tiled.tiling.tile_shape, tiled.tiles[0][0].dtype
-        if self._session is None or self._opened_for != layout:
-            self._session = None  # its memory is freed before the next one takes its own
-            self._session, self._opened_for = self._backend.open_session(*layout), layout
-        elif tiled.starts_scene:
-            self._session.reset()
-        return replace(tiled, tiles=self._session.correct(tiled.tiles, self._strength))
+def infer(work: Work[P]) -> Work[P]:
+    return replace(work, payload=work.session.infer(work.payload, work.starts_scene))
 
 
 class Stitcher:
-    """Adds the correction to the picture, then lifts as much of the veil as was asked."""
+    """Finishes the picture, then lifts as much of the veil as was asked."""
 
     def __init__(self, dehaze: float) -> None:
         self._dehaze, self._veil = dehaze, VeilEstimator()
 
-    def __call__(self, tiled: Tiled[P]) -> P:
-        picture = tiled.picture.corrected(tiled.blended())
+    def __call__(self, work: Work[P]) -> P:
+        picture = work.session.stitch(work.picture, work.payload)
         if not self._dehaze:
             return picture
-        if tiled.starts_scene:
+        if work.starts_scene:
             self._veil = VeilEstimator()
         veil = self._veil.update(picture.thumbnail(*THUMBNAIL_SIZE))
         return picture.stretched(1 + self._dehaze * (1 / veil.transmission - 1), veil.airlight)
@@ -96,13 +64,10 @@ class Stitcher:
 
 class Stream(NamedTuple):
     tile: Tiler
-    infer: Inferrer
+    infer: Callable[[Work[Any]], Work[Any]]
     stitch: Stitcher
 
     def __call__(self, picture: P) -> P:
         """All three stages, on this thread."""
-        return self.stitch(self.infer(self.tile(picture)))
-
-
-def _resized(picture: Rgb, width: int, height: int, interpolation: int) -> Rgb:
-    return Rgb(np.stack([cv2.resize(channel, (width, height), interpolation=interpolation) for channel in picture.rgb]))
+        inferred: Work[P] = self.infer(self.tile(picture))
+        return self.stitch(inferred)

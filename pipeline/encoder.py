@@ -10,6 +10,7 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace
 
 from desnow.model.errors import DesnowError
+from desnow.pipeline import nvidia
 from desnow.pipeline.containers import has_fixed_rate, holds_codec
 from desnow.pipeline.frames import PLANAR_FORMATS, nearest_format
 from desnow.pipeline.source import FileSource
@@ -21,6 +22,9 @@ DEFAULT_OPTIONS = {
     "libvpx-vp9": {"crf": "20", "b": "0", "cpu-used": "5", "row-mt": "1"},
     "libvpx": {"crf": "6", "b": "100M"},
     "libsvtav1": {"crf": "20"},
+}
+DEFAULT_OPTIONS |= {
+    f"{name}_nvenc": {"preset": "p4", "rc": "vbr", "cq": "19", "b": "0"} for name in ("h264", "hevc", "av1")
 }
 OTHER_OPTIONS = {"qmin": "1", "qmax": "2"}
 X26X = ("libx264", "libx265")
@@ -40,10 +44,14 @@ class Encoding:
 def add_video_stream(
     container: OutputContainer, source: FileSource, size: tuple[int, int], encoding: Encoding
 ) -> av.VideoStream:
-    codec = _choose_codec(container, encoding.codec)
+    # A preset or CRF with no codec is in x264's terms.
+    is_free = encoding == Encoding() and holds_codec(container, "h264")
+    use_nvenc = is_free and nvidia.can_encode(source.first_frame, size, DEFAULT_OPTIONS[nvidia.ENCODER])
+    codec = _choose_codec(container, nvidia.ENCODER if use_nvenc else encoding.codec)
+    quality_key = "cq" if codec.name.endswith("_nvenc") else "crf"
     asked = {
         key: str(value).lower()
-        for key, value in (("preset", encoding.preset), ("crf", encoding.crf))
+        for key, value in (("preset", encoding.preset), (quality_key, encoding.crf))
         if value is not None
     }
     options = DEFAULT_OPTIONS.get(codec.name, OTHER_OPTIONS) | asked

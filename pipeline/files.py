@@ -30,9 +30,9 @@ def check_source(path: Path) -> None:
         raise DesnowError(f"{path} cannot be read: permission denied")
 
 
-def check_size(path: Path, width: int, height: int) -> None:
+def check_size(name: object, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise DesnowError(f"{path} is {width}×{height}: the limit is {MAX_PIXELS:,} pixels")
+        raise DesnowError(f"{name} is {width}×{height}: the limit is {MAX_PIXELS:,} pixels")
 
 
 def check_target(target: Path, source: Path | None, overwrite: bool) -> None:

@@ -34,6 +34,7 @@ OnProgress = Callable[[int, int | None], None]
 class Outcome:
     width: int
     height: int
+    decoder: str
     codec: str
     frames: int
     seconds: float
@@ -69,7 +70,7 @@ def run_job(
         if on_progress:
             on_progress(frames, expected_frames)
 
-    with FileSource(source_path) as source:
+    with FileSource(source_path, use_gpu=True) as source:
         if source.is_still:
             raise DesnowError(
                 f"{source_path} is a still image: save it as JPEG, PNG, TIFF or WebP, under a name that says so"
@@ -87,7 +88,9 @@ def run_job(
         except av.FFmpegError as error:
             raise DesnowError(f"could not turn {source_path} into {target}: {error.strerror}") from error
         seconds = time.perf_counter() - started
-        return Outcome(*sink.size, sink.codec, frames, seconds, stage_seconds, source.notes() + sink.notes())
+        return Outcome(
+            *sink.size, source.decoder, sink.codec, frames, seconds, stage_seconds, source.notes() + sink.notes()
+        )
 
 
 def _run_on_image(
@@ -116,7 +119,9 @@ def _run_on_image(
             on_progress(1, 1)
     stage_seconds["encode"] = time.perf_counter() - step_started
     height, width = as_stored(pixels, still.orientation).shape[:2]
-    return Outcome(width, height, file_format.lower(), 1, time.perf_counter() - started, stage_seconds, notes)
+    return Outcome(
+        width, height, "software", file_format.lower(), 1, time.perf_counter() - started, stage_seconds, notes
+    )
 
 
 def _for_frames(step: Callable[[Any], Any]) -> Stage:

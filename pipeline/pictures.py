@@ -22,6 +22,12 @@ class Picture(ABC):
     planes: tuple[Array, ...]
     """uint8, or uint16 above 8 bits."""
     bits: int = 8
+    coding: ColourCoding = _VIDEO_CODING
+
+    @property
+    def layout(self) -> object:
+        """Equal for pictures that differ only in their pixels."""
+        return self.bits, self.coding, [plane.shape for plane in self.planes]
 
     @abstractmethod
     def as_planes(self) -> Planes:
@@ -46,7 +52,7 @@ class Picture(ABC):
         """A new picture whose colours are `gain` times as far from one colour. The gain is a small, smooth map."""
         fixed, planes = self._in_own_format(fixed_rgb), list(self.planes)
         for index, colour in enumerate(fixed):
-            plane, centre = planes[index], (*np.atleast_1d(colour * self._unit).tolist(), 0.0, 0.0, 0.0)[:4]
+            plane, centre = planes[index], (*np.atleast_1d(colour * self.unit).tolist(), 0.0, 0.0, 0.0)[:4]
             away = cv2.subtract(plane, centre, dtype=cv2.CV_32F)  # type: ignore[call-overload]
             excess = cv2.merge([gain - 1] * np.size(colour))
             away *= cv2.resize(excess, plane.shape[1::-1])
@@ -58,12 +64,12 @@ class Picture(ABC):
         """A colour's value in each plane that has colour, in 8-bit levels."""
 
     @property
-    def _unit(self) -> float:
+    def unit(self) -> float:
         """One 8-bit level."""
         return float(2 ** (self.bits - 8))
 
     def _in_levels(self, plane: Array) -> Array:
-        return plane if self.bits == 8 else np.divide(plane, self._unit, dtype=np.float32)
+        return plane if self.bits == 8 else np.divide(plane, self.unit, dtype=np.float32)
 
     def _add(self, plane: Array, change: Array, scale: float) -> Array:
         if self.bits == 8:
@@ -76,10 +82,12 @@ class Picture(ABC):
 class YuvPicture(Picture):
     """Y alone; or Y, U and V at any subsampling, and perhaps alpha."""
 
-    coding: ColourCoding = _VIDEO_CODING
+    @classmethod
+    def of(cls, planes: Planes) -> Self:
+        return cls((planes.luma, *planes.chroma))
 
     def as_planes(self) -> Planes:
-        luma = _made_even(self.planes[0])
+        luma = padded(self.planes[0], 2)
         half = luma.shape[0] // 2, luma.shape[1] // 2
         chroma = np.stack([_resized(plane, half, cv2.INTER_AREA) for plane in self._chroma()])
         return Planes(self._in_levels(luma), self._in_levels(chroma))
@@ -93,13 +101,13 @@ class YuvPicture(Picture):
             luma, *chroma = cv2.split(self.coding.change_in_yuv(cv2.merge(list(correction.rgb))))
         else:
             luma, chroma = correction.luma[:height, :width], list(correction.chroma)
-        planes = [self._add(self.planes[0], luma, self._unit)]
+        planes = [self._add(self.planes[0], luma, self.unit)]
         for plane, change in zip(self.planes[1:], chroma, strict=False):
-            planes.append(self._add(plane, _resized(change, plane.shape, cv2.INTER_LINEAR), self._unit))
+            planes.append(self._add(plane, _resized(change, plane.shape, cv2.INTER_LINEAR), self.unit))
         return replace(self, planes=(*planes, *self.planes[3:]))
 
     def _chroma(self) -> tuple[Array, ...]:
-        return self.planes[1:3] or (np.full((1, 1), NEUTRAL_CHROMA * self._unit, self.planes[0].dtype),) * 2
+        return self.planes[1:3] or (np.full((1, 1), NEUTRAL_CHROMA * self.unit, self.planes[0].dtype),) * 2
 
     def _in_own_format(self, rgb: Array) -> list[Array]:
         return list(self.coding.to_yuv(rgb[None, None])[0, 0, : len(self.planes)])
@@ -110,7 +118,7 @@ class BgrPicture(Picture):
     """One array, H×W×3."""
 
     def as_planes(self) -> Planes:
-        even = _made_even(self.planes[0])
+        even = padded(self.planes[0], 2)
         if self.bits > 8:
             return _VIDEO_CODING.to_planes(self._in_levels(even[..., ::-1]))
         height, width = even.shape[:2]
@@ -125,7 +133,7 @@ class BgrPicture(Picture):
         channels = []
         for index, channel in enumerate(cv2.split(self.planes[0])):
             change = _channel_of(correction, 2 - index)[:height, :width]
-            channels.append(self._add(channel, change, self._unit))
+            channels.append(self._add(channel, change, self.unit))
         return replace(self, planes=(cv2.merge(channels),))
 
     def _in_own_format(self, rgb: Array) -> list[Array]:
@@ -147,8 +155,8 @@ def _channel_of(correction: Pixels, rgb_index: int) -> Array:
     return cv2.scaleAdd(correction.luma, per_y, colour, dst=colour)
 
 
-def _made_even(plane: Array) -> Array:
-    rows, columns = plane.shape[0] % 2, plane.shape[1] % 2
+def padded(plane: Array, multiple: int) -> Array:
+    rows, columns = -plane.shape[0] % multiple, -plane.shape[1] % multiple
     return cv2.copyMakeBorder(plane, 0, rows, 0, columns, cv2.BORDER_REPLICATE) if rows or columns else plane
 
 

@@ -68,7 +68,8 @@ class FileSink:
         return [*self._notes, *(note for track in self._tracks.values() for note in track.notes())]
 
     def _notes_at_start(self, source: FileSource) -> Iterator[str]:
-        if self._encoder.pix_fmt != source.pixel_format:
+        # A "j" only marks full range, which a tag can do as well.
+        if self._encoder.pix_fmt not in (source.pixel_format, source.pixel_format.replace("yuvj", "yuv")):
             yield f"pixels were converted from {source.pixel_format} to {self._encoder.pix_fmt}"
         if source.first_frame.rotation and self._container.format.name not in ROTATING_FORMATS:
             yield "the rotation was lost, as this container cannot store it: .mp4 and .mkv can"

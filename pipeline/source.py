@@ -10,10 +10,12 @@ from typing import Any, Self, TypeAlias
 
 import av
 import numpy as np
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.stream import Disposition
 
 from desnow.model.errors import DesnowError
+from desnow.pipeline import nvidia
 from desnow.pipeline.clock import RisingClock
 from desnow.pipeline.files import check_size, check_source
 from desnow.pipeline.frames import Frame, Packet
@@ -38,15 +40,21 @@ def file_url(path: Path) -> str:
 class FileSource:
     """Opening decodes the first frame, so a source that opens has a picture to give. Iterate over it once."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, use_gpu: bool = False) -> None:
         self.path = path
         self._damaged_packets = self._damaged_frames = 0
         self._end_s = Fraction(0)
         self.pixel_format = ""
-        """As the first frame was decoded."""
+        """As the file stores the first frame."""
+        self.decoder = "software"
         with ExitStack() as on_failure:
             self.container = on_failure.enter_context(_open(path))
             self.video = self._choose_video()
+            if use_gpu and (accelerator := nvidia.accelerator_for(self.video.codec_context)):
+                self.container.close()
+                self.container = on_failure.enter_context(_open(path, accelerator))
+                self.video = self._choose_video()
+            self._stored_format = self.video.codec_context.pix_fmt or ""
             self.fps = Fraction(self.video.guessed_rate or self.video.average_rate or USUAL_FPS)
             self.time_base = Fraction(self.video.time_base or 1 / self.fps)
             self._clock = RisingClock(self.time_base)
@@ -110,7 +118,7 @@ class FileSource:
         if decoder is None:
             raise DesnowError(f"{self.path} uses a video codec that cannot be decoded")
         check_size(self.path, decoder.width, decoder.height)
-        decoder.thread_type = "AUTO"
+        decoder.thread_type = "SLICE" if decoder.is_hwaccel else "AUTO"  # each thread would hold a surface of NVDEC's
         return videos[0]
 
     def _find_first_frame(self) -> av.VideoFrame:
@@ -145,7 +153,11 @@ class FileSource:
             self._damaged_packets += 1
             return
         for video in decoded:
-            self.pixel_format = self.pixel_format or video.format.name
+            if not self.pixel_format:
+                is_nvdec = self.video.codec_context.is_hwaccel and video.format.name in nvidia.DECODED_FORMATS.values()
+                self.pixel_format, self.decoder = (
+                    (self._stored_format, "nvdec") if is_nvdec else (video.format.name, "software")
+                )
             self._damaged_frames += video.is_corrupt
             video.time_base = self.time_base
             video.duration = video.duration or round(1 / (self.fps * self.time_base))
@@ -155,12 +167,14 @@ class FileSource:
             yield Frame.of(video)
 
 
-def _open(path: Path) -> InputContainer:
+def _open(path: Path, accelerator: HWAccel | None = None) -> InputContainer:
     check_source(path)
     # The whitelist keeps a playlist from reaching the network; the pattern type keeps "%d" a part of a name.
     options = {"protocol_whitelist": "file", "pattern_type": "none"}
     try:
-        container: InputContainer = av.open(file_url(path), "r", container_options=options, **LENIENT_TAGS)
+        container: InputContainer = av.open(
+            file_url(path), "r", container_options=options, hwaccel=accelerator, **LENIENT_TAGS
+        )
     except av.FFmpegError as error:
         raise DesnowError(f"{path} is not a video or an image, or is too damaged to open") from error
     return container

@@ -4,18 +4,21 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import psutil
 
 from desnow.model.descriptor import Descriptor
 from desnow.model.planes import Array, Pixels, planewise
+from desnow.pipeline.pictures import Picture
 
 MEMORY_SHARE = 0.25
 
 Overlaps = Literal["blend", "mean"]
 """`blend` fades each tile out towards its edges; `mean` weighs them alike, as SnowFormer's authors do."""
+
+Padding = Literal["reflect", "edge"]
 
 
 class Tiling:
@@ -30,10 +33,20 @@ class Tiling:
             affordable_px = int(psutil.virtual_memory().total * MEMORY_SHARE) // descriptor.bytes_per_pixel
             tile_px = max(height, width) if height * width <= affordable_px else math.isqrt(affordable_px)
         lay_out = _full_tiles if descriptor.tile_px else _fewest_pixels
-        self._rows, self._columns = (_Axis(*lay_out(side, tile_px, descriptor), overlaps) for side in self.frame_shape)
-        self._padding: Literal["reflect", "edge"] = "reflect" if descriptor.tile_px else "edge"
-        self.tile_shape = self._rows.tile_px, self._columns.tile_px
-        self._corners = list(product(self._rows.starts, self._columns.starts))
+        padding: Padding = "reflect" if descriptor.tile_px else "edge"
+        self.rows, self.columns = (
+            Axis(side, *lay_out(side, tile_px, descriptor), overlaps, padding) for side in self.frame_shape
+        )
+        self.tile_shape = self.rows.tile_px, self.columns.tile_px
+        self._corners = list(product(self.rows.starts, self.columns.starts))
+        self.count = len(self._corners)
+
+    @classmethod
+    def of(cls, picture: Picture, descriptor: Descriptor, tile_px: int | None, overlaps: Overlaps = "blend") -> Self:
+        """For the picture as the model sees it: reduced, or made even."""
+        height, width = picture.planes[0].shape[:2]
+        factor, unit = (descriptor.reduction(height, width), 1) if descriptor.pixel_format == "rgb" else (2, 2)
+        return cls(math.ceil(height / factor) * unit, math.ceil(width / factor) * unit, descriptor, tile_px, overlaps)
 
     def split(self, frame: Pixels) -> list[Pixels]:
         return [planewise(lambda plane, at=corner: self._cut(plane, at), frame) for corner in self._corners]
@@ -46,14 +59,14 @@ class Tiling:
         top, left, rows, columns = (value // step for value in (*corner, *self.tile_shape))
         part = plane[..., top : top + rows, left : left + columns]
         missing = np.subtract((*part.shape[:-2], rows, columns), part.shape)
-        return np.ascontiguousarray(np.pad(part, [(0, count) for count in missing], self._padding))
+        return np.ascontiguousarray(np.pad(part, [(0, count) for count in missing], self.rows.padding))
 
     def _sum(self, *tiles: Array) -> Array:
         *channels, rows, columns = tiles[0].shape
         total, step = tiles[0], self.tile_shape[0] // rows
         if len(tiles) > 1:
-            total = np.zeros((*channels, self._rows.covered // step, self._columns.covered // step), np.float32)
-            weights = product(self._rows.weights, self._columns.weights)
+            total = np.zeros((*channels, self.rows.covered // step, self.columns.covered // step), np.float32)
+            weights = product(self.rows.weights, self.columns.weights)
             for tile, (top, left), (down, across) in zip(tiles, self._corners, weights, strict=True):
                 region = total[..., top // step : top // step + rows, left // step : left // step + columns]
                 region += tile * down[::step, None] * across[::step]
@@ -61,10 +74,12 @@ class Tiling:
 
 
 @dataclass(frozen=True)
-class _Axis:
+class Axis:
+    length: int
     tile_px: int
     starts: list[int]
     overlaps: Overlaps
+    padding: Padding
 
     @property
     def covered(self) -> int:

@@ -8,17 +8,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Other tests expect what desnow chooses on a CPU, so only `-m gpu` sees a GPU."""
+    if config.option.markexpr != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch
 
         if not torch.cuda.is_available():
-            (pytest.fail if os.environ.get("DESNOW_REQUIRE_GPU") else pytest.skip)("needs a CUDA device")
+            (pytest.fail if os.environ.get("DESNOW_REQUIRE_GPU") else pytest.skip)("needs a CUDA device, and -m gpu")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """Converted checkpoints stay out of the cache of whoever runs the tests."""
+    """Engines and converted checkpoints stay out of the cache of whoever runs the tests."""
     os.environ["DESNOW_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 

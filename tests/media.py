@@ -43,6 +43,12 @@ def to_bgr(clip):
     return [cv2.cvtColor(picture, cv2.COLOR_YUV2BGR_I420) for picture in packed]
 
 
+def play(session, pictures):
+    """All are queued before any is awaited, as in the pipeline."""
+    queued = [session.infer(session.tile(picture), number == 0) for number, picture in enumerate(pictures)]
+    return [session.stitch(*both) for both in zip(pictures, queued, strict=True)]
+
+
 def psnr(a, b):
     return 10 * np.log10(255**2 / max(np.square(np.asarray(a, float) - b).mean(), 1e-10))
 

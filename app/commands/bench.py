@@ -1,4 +1,7 @@
 import tempfile
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,12 +14,19 @@ from desnow.pipeline.baselines import filter_fps, write_snowy_clip
 from desnow.pipeline.encoder import Encoding
 from desnow.processing import process
 
-SIMULATED_SIZE = (1920, 1080)
+
+class _WarmedUpError(Exception):
+    pass
+
+
+def _stop(*_: object) -> None:
+    raise _WarmedUpError
 
 
 def command(
-    video: Annotated[Path | None, Argument(help="Default: simulated snow at 1080p.")] = None,
+    video: Annotated[Path | None, Argument(help="Default: simulated snow.")] = None,
     frames: Annotated[int, Option(min=10, max=100_000, help="The simulated clip's length.")] = 240,
+    size: Annotated[str, options.size_option("The simulated clip's size.")] = "1920x1080",
     model: options.Model = None,
     backend: options.Backend = "auto",
     dehaze: options.Dehaze = 0,
@@ -30,11 +40,15 @@ def command(
     with tempfile.TemporaryDirectory() as name, messages.status("Simulating snow") as status:
         folder = Path(name)
         if video is None:
-            write_snowy_clip(video := folder / "snowy.mp4", *SIMULATED_SIZE, frames)
-        status.update("Timing desnow")
-        report = process(
-            video, folder / "out.mkv", model=model, backend=backend, dehaze=dehaze, codec=codec, preset=preset, crf=crf
+            write_snowy_clip(video := folder / "snowy.mp4", *options.sides_of(size), frames)
+        run = partial(
+            process, video, folder / "out.mkv", model=model, backend=backend, dehaze=dehaze, **asdict(encoding)
         )
+        status.update("Warming up")  # a GPU's engine is built on first use, and that is no part of its speed
+        with suppress(_WarmedUpError):
+            run(on_progress=_stop)
+        status.update("Timing desnow")
+        report = run()
         fps = {"desnow": report.fps}
         for label, *ffmpeg_filter in (("plain transcode", "null"), ("tmedian", "tmedian", "radius=2")):
             status.update(f"Timing {label}")
@@ -48,9 +62,7 @@ def command(
     for stage, seconds in report.stage_seconds.items():
         stages.add_row(stage, f"{1000 * seconds / report.frames:.1f}", f"{seconds / busy_s:.0%}")
 
-    runtime = f"{report.backend} ({report.device}, {report.precision})"
-    results.print(
-        f"{report.frames} frames of {report.width}×{report.height}, {report.codec}, {runtime}", "", speeds, "", stages
-    )
+    path = f"{report.decoder} decoding, {report.backend} ({report.device}, {report.precision}), {report.codec}"
+    results.print(f"{report.frames} frames of {report.width}×{report.height}: {path}", "", speeds, "", stages)
     if json_file:
         write_json(json_file, {"fps": fps, "desnow": report.as_dict()})

@@ -1,6 +1,7 @@
 """What commands show: messages and progress on stderr, results on stdout."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,21 @@ def say(line: str) -> None:
     messages.print("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line), soft_wrap=True)
 
 
+class _Sayer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"Note: {record.getMessage()}")
+
+
+def show_notes(shown: bool) -> None:
+    """What the library logs while it works, such as an engine being built."""
+    log = logging.getLogger("desnow")
+    log.handlers = [_Sayer()]
+    log.setLevel(logging.INFO if shown else logging.ERROR)
+
+
 def summarise(outcome: Outcome, target: Path) -> None:
+    if outcome.frames > 1:
+        say(f"Decoded by {outcome.decoder}, encoded by {outcome.codec}")
     amount = f"{outcome.frames} frames" if outcome.frames > 1 else f"{outcome.width}×{outcome.height}"
     say(f"Wrote {target}: {amount} in {outcome.seconds:.1f} s" + f", {outcome.fps:.1f} fps" * (outcome.frames > 1))
     for note in outcome.notes:

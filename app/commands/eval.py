@@ -73,7 +73,7 @@ def command(
     results.print(_table(means, sets if clips else {}))
     if json_file:
         settings = {"model": model, "weights_sha256": engine.model.weights_sha256(), "overlaps": overlaps}
-        run = {"dehaze": dehaze, "precision": engine.backend.precision}
+        run = {"dehaze": dehaze, "precision": engine.choice.backend.precision}
         write_json(json_file, settings | run | {"means": means, "clips": sets, "images": images})
     if sheet:
         write_sheet([row for _, row in worst], sheet, overwrite)

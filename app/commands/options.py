@@ -1,12 +1,13 @@
 """Arguments and options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
 from desnow.pipeline.backends import BackendName
-from desnow.pipeline.files import check_target
+from desnow.pipeline.files import check_size, check_target
 
 
 def _json_path(path: Path | None) -> Path | None:
@@ -23,6 +24,18 @@ def json_option(name: str, text: str) -> object:
     return Option(name, metavar="FILE.json", callback=_json_path, help=text)
 
 
+def size_option(text: str) -> object:
+    return Option(metavar="WIDTHxHEIGHT", help=text)
+
+
+def sides_of(size: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"\s*([1-9]\d{0,8})\s*[xX×]\s*([1-9]\d{0,8})\s*", size)):
+        raise BadParameter("give width and height, such as 1920x1080", param_hint="--size")
+    width, height = map(int, sides.groups())
+    check_size("--size", width, height)
+    return width, height
+
+
 Source = Annotated[Path, Argument(metavar="IN", readable=False, help="A video or an image. It is only read.")]
 Target = Annotated[Path, Argument(metavar="OUT", help=".mp4, .mkv, .y4m (lossless)...; or .jpg, .png, .tif, .webp.")]
 Model = Annotated[
@@ -32,7 +45,7 @@ Model = Annotated[
 Dehaze = Annotated[float, Option(min=0, max=1, help="How much of the veil of far snow to lift.")]
 CleanFolder = Annotated[Path | None, Option(metavar="FOLDER", help="The clean side, to pair any two folders.")]
 Backend = Annotated[BackendName, Option(case_sensitive=False, help="What runs the model.")]
-Codec = Annotated[str | None, Option(metavar="NAME", help="An FFmpeg encoder. Default: libx264, if OUT can hold it.")]
+Codec = Annotated[str | None, Option(metavar="NAME", help="An FFmpeg encoder. Default: H.264, by NVENC or libx264.")]
 Preset = Annotated[str | None, Option(metavar="NAME", help="The encoder's preset. Default for libx264: veryfast.")]
 Crf = Annotated[float | None, Option(min=0, max=63, help="Lower is better and larger. Default for libx264: 17.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace OUT if it exists.")]

@@ -1,20 +1,37 @@
 """What every back end offers."""
 
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
-import numpy as np
+from desnow.pipeline.pictures import Picture
+from desnow.pipeline.tiling import Overlaps
 
-from desnow.model.planes import Pixels
+P = TypeVar("P", bound=Picture)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a stream is to be cleaned."""
+
+    strength: float = 1
+    tile_px: int | None = None
+    overlaps: Overlaps = "blend"
 
 
 class Session(Protocol):
-    """A model with the history of one stream, for each of its frames' tiles. Use it from one thread at a time."""
+    """A model with the history of one stream of like pictures.
 
-    def correct(self, tiles: list[Pixels], strength: float) -> list[Pixels]:
-        """What to add to each tile of the next frame, as new float32 arrays in 8-bit levels."""
+    Each step takes what the one before returned. Each may run on a thread of its own, but takes pictures in order.
+    """
 
-    def reset(self) -> None:
-        """Forget all earlier frames."""
+    def tile(self, picture: Picture) -> Any:
+        """Make the picture ready for the model."""
+
+    def infer(self, tiled: Any, starts_scene: bool) -> Any:
+        """Run the model, or set it running. At the start of a scene it first forgets all earlier pictures."""
+
+    def stitch(self, picture: P, inferred: Any) -> P:
+        """A new picture, without its snow."""
 
 
 class Backend(Protocol):
@@ -24,5 +41,5 @@ class Backend(Protocol):
     device: str
     precision: str
 
-    def open_session(self, tiles: int, height: int, width: int, dtype: np.dtype[Any]) -> Session:
-        """Sizes are a tile's, and multiples of the model's; `dtype` is uint8 or float32."""
+    def open_session(self, like: Picture, plan: Plan) -> Session:
+        """For pictures with the same `layout`."""

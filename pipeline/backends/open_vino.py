@@ -6,11 +6,15 @@ import threading
 from itertools import cycle
 from typing import Any
 
+import cv2
 import numpy as np
 
-from desnow.model.descriptor import Model
+from desnow.model.descriptor import Descriptor, Model
 from desnow.model.errors import DesnowError
-from desnow.model.planes import Pixels, planewise
+from desnow.model.planes import Pixels, Rgb, planewise
+from desnow.pipeline.backends.interface import P, Plan
+from desnow.pipeline.pictures import Picture, padded
+from desnow.pipeline.tiling import Tiling
 
 
 def _import_without_usage_reporting() -> Any:
@@ -47,14 +51,18 @@ class OpenVinoBackend:
         self._compiled: Any = None
         self._lock = threading.Lock()
 
-    def open_session(self, tiles: int, height: int, width: int, dtype: np.dtype[Any]) -> "OpenVinoSession":
+    def open_session(self, like: Picture, plan: Plan) -> "OpenVinoSession":
+        descriptor = self._descriptor
+        tiling = Tiling.of(like, descriptor, plan.tile_px, plan.overlaps)
+        dtype = like.for_model(descriptor.pixel_format)[0].dtype
         # Many small tiles go faster with a core each than with all cores on each in turn.
-        side_by_side = not self._descriptor.state and tiles > 1
+        side_by_side = not descriptor.state and tiling.count > 1
         with self._lock:
-            if self._compiled_for != (layout := (height, width, dtype, side_by_side)):
+            if self._compiled_for != (layout := (*tiling.tile_shape, dtype, side_by_side)):
                 self._compiled, self._compiled_for = self._compile(*layout), layout
-            count = self._compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") if side_by_side else tiles
-            return OpenVinoSession([self._compiled.create_infer_request() for _ in range(count)], side_by_side)
+            count = self._compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") if side_by_side else tiling.count
+            requests = [self._compiled.create_infer_request() for _ in range(count)]
+        return OpenVinoSession(requests, side_by_side, descriptor, tiling, plan.strength)
 
     def _compile(self, height: int, width: int, dtype: np.dtype[Any], side_by_side: bool) -> Any:
         """Fixed shapes let OpenVINO fuse more. State stays inside it, in its own layout and precision."""
@@ -76,10 +84,26 @@ class OpenVinoBackend:
 class OpenVinoSession:
     """Tiles take the requests in turn. A model with history has a request for each tile, which holds that history."""
 
-    def __init__(self, requests: list[Any], side_by_side: bool) -> None:
+    def __init__(
+        self, requests: list[Any], side_by_side: bool, descriptor: Descriptor, tiling: Tiling, strength: float
+    ) -> None:
         self._requests, self._side_by_side = requests, side_by_side
+        self._descriptor, self._tiling, self._strength = descriptor, tiling, strength
 
-    def correct(self, tiles: list[Pixels], strength: float) -> list[Pixels]:
+    def tile(self, picture: Picture) -> list[Pixels]:
+        pixels = picture.for_model(self._descriptor.pixel_format)
+        if (factor := self._descriptor.reduction(*picture.planes[0].shape[:2])) > 1:
+            size = self._tiling.frame_shape[::-1]
+            pixels = Rgb(
+                np.stack([cv2.resize(padded(each, factor), size, None, 0, 0, cv2.INTER_AREA) for each in pixels[0]])
+            )
+        return self._tiling.split(pixels)
+
+    def infer(self, tiles: list[Pixels], starts_scene: bool) -> list[Pixels]:
+        """What to add to each tile, as float32 in 8-bit levels."""
+        if starts_scene:
+            for request in self._requests:
+                request.reset_state()
         corrections = [planewise(lambda plane: np.empty(plane.shape, np.float32), tile) for tile in tiles]
         try:
             for request, tile, correction in zip(cycle(self._requests), tiles, corrections):
@@ -87,16 +111,19 @@ class OpenVinoSession:
                 for name, plane, change in zip(tile._fields, tile, correction, strict=True):
                     request.set_tensor(name, _shared(plane))
                     request.set_tensor(f"{name}_correction", _shared(change))
-                request.get_tensor("strength").data[...] = strength
+                request.get_tensor("strength").data[...] = self._strength
                 request.start_async() if self._side_by_side else request.infer(share_outputs=True)
         finally:  # the arrays must outlive the requests that write to them
             for request in self._requests:
                 request.wait()
         return corrections
 
-    def reset(self) -> None:
-        for request in self._requests:
-            request.reset_state()
+    def stitch(self, picture: P, corrections: list[Pixels]) -> P:
+        correction, (height, width) = self._tiling.blend(corrections), picture.planes[0].shape[:2]
+        if (factor := self._descriptor.reduction(height, width)) > 1:
+            channels = [cv2.resize(each, None, None, factor, factor, cv2.INTER_CUBIC) for each in correction[0]]
+            correction = Rgb(np.stack(channels)[:, :height, :width])
+        return picture.corrected(correction)
 
 
 def _shared(plane: Any) -> Any:
