@@ -4,12 +4,15 @@ import importlib
 import os
 import signal
 import sys
+import threading
+from typing import NoReturn
 
 COMMANDS = {
     "bench": "measure speed, beside a plain transcode and FFmpeg's tmedian",
     "doctor": "try the GPU, back ends and codecs, and say what would be faster",
     "eval": "score a model on pairs with and without snow",
     "export": "write a model as ONNX or as a TensorRT engine",
+    "serve": "clean many cameras, with a page and metrics",
     "simulate": "add simulated snow to a video or an image",
     "train": "train a model from a recipe",
 }
@@ -25,15 +28,21 @@ def main() -> None:
     try:
         _run(sys.argv[1:])
     except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+        status = INTERRUPTED
+    except SystemExit as ending:
+        status = int(ending.code or 0)
+    # Python's shutdown can crash under a camera's thread that is still inside FFmpeg or a runtime.
+    if any(thread.name == "desnow-background" for thread in threading.enumerate()):
+        os._exit(status)
+    sys.exit(status)
 
 
-def _run(arguments: list[str]) -> None:
+def _run(arguments: list[str]) -> NoReturn:
     # Imported here, so that Ctrl-C while they load is as quiet as at any later time.
     import typer
 
     from desnow.commands.console import say, show_notes
-    from desnow.model.errors import DesnowError, needs_extra
+    from desnow.model.errors import DesnowError, needs_extra, redacted
 
     name = arguments.pop(0) if arguments and arguments[0] in COMMANDS else None
     others = "\b\nOther commands:\n" + "\n".join(f"  desnow {name:9} {text}" for name, text in COMMANDS.items())
@@ -44,7 +53,11 @@ def _run(arguments: list[str]) -> None:
         with needs_extra("train", program):
             command = importlib.import_module(f"desnow.commands.{name or 'clean'}").command
         app.command(epilog=None if name else others, no_args_is_help=name not in ("bench", "doctor"))(command)
-        app(arguments, prog_name=program, help_option_names=["-h", "--help"])
+        sys.exit(app(arguments, prog_name=program, help_option_names=["-h", "--help"], standalone_mode=False))
+    except typer.TyperException as error:
+        error.message = redacted(error.message)
+        error.show()  # type: ignore[attr-defined]
+        sys.exit(error.exit_code)
     except (DesnowError, OSError) as error:
-        say(f"desnow: {error}")
+        say(f"desnow: {redacted(str(error))}")
         sys.exit(FAILED)

@@ -99,5 +99,5 @@ def advice(gpus: list[Gpu], trials: dict[str, Trial]) -> list[str]:
 def _trial(name: str, attempt: Callable[[], str]) -> Trial:
     try:
         return Trial(name, True, attempt())
-    except (DesnowError, ImportError, OSError) as error:  # the last two: a package that is installed but broken
+    except DesnowError as error:
         return Trial(name, False, first_line(error).removesuffix(": try another --codec"))

@@ -26,17 +26,22 @@ class Settings(BaseModel):
     tile: Annotated[int, Field(ge=MIN_TILE_PX)] | None = None
 
 
+def check_settings(settings: dict[str, object]) -> Settings:
+    try:
+        return Settings.model_validate(settings)
+    except ValidationError as error:
+        raise DesnowError(describe_invalid(error)) from None
+
+
 class Engine:
     def __init__(self, *, full_precision: bool = False, **settings: object) -> None:
-        try:
-            self.settings = Settings.model_validate(settings)
-        except ValidationError as error:
-            raise DesnowError(describe_invalid(error)) from None
+        self.settings = check_settings(settings)
         self.model = open_model(self.settings.model)
         self.model.check_weights()
         self.choice = choose_backend(self.settings.backend, self.model, full_precision)
 
-    def new_stream(self, overlaps: Overlaps = "blend") -> Stream:
+    def new_stream(self, overlaps: Overlaps = "blend", **own_settings: float) -> Stream:
         """The stages that hold one stream's history."""
-        plan = Plan(self.settings.strength, self.settings.tile, overlaps)
-        return Stream(Tiler(partial(self.choice.open_session, plan=plan)), infer, Stitcher(self.settings.dehaze))
+        settings = self.settings.model_copy(update=own_settings)
+        plan = Plan(settings.strength, settings.tile, overlaps)
+        return Stream(Tiler(partial(self.choice.open_session, plan=plan)), infer, Stitcher(settings.dehaze))

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from desnow.export.check import check_agreement
 from desnow.export.fixed import FixedGraph
 from desnow.export.graph import to_fixed_onnx
-from desnow.export.routes import DynamoRoute, OnnxRoute, has_gpu
+from desnow.export.routes import DynamoRoute, OnnxRoute, has_gpu, is_turing
 from desnow.export.runner import EngineRunner
 from desnow.model.descriptor import Model
 from desnow.model.errors import DesnowError
@@ -24,7 +24,6 @@ from desnow.pipeline.pictures import YuvPicture
 from desnow.pipeline.tiling import Tiling
 
 MAX_WORKING_GB = 16
-TURING = (7, 5)
 
 
 @dataclass(frozen=True)
@@ -81,10 +80,9 @@ def export_model(model: Model, file_format: str, width: int, height: int, turing
         data = to_fixed_onnx(graph)
         return Export(data, "ONNX", "the CPU", check(_on_openvino(data), "cpu"))
 
-    is_turing = has_gpu() and torch.cuda.get_device_capability() == TURING
-    route = OnnxRoute("SM75" if turing or is_turing else None) if file_format == "tensorrt" else DynamoRoute()
+    route = OnnxRoute("SM75" if turing or is_turing() else None) if file_format == "tensorrt" else DynamoRoute()
     data = route.build(graph)
-    if not has_gpu() or (turing and not is_turing):
+    if not has_gpu() or (turing and not is_turing()):
         return Export(data, route.tensorrt.version, None, math.nan)
     with torch.cuda.stream(torch.cuda.Stream()):
         error = check(EngineRunner(route.tensorrt, graph, lambda: data, "cuda"), "cuda")

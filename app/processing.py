@@ -7,10 +7,12 @@ from typing import Any
 
 from desnow._version import __version__
 from desnow.engine import STILLS_MODEL, VIDEO_MODEL, Engine
+from desnow.model.errors import DesnowError
 from desnow.pipeline.backends import BackendName
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.images.reading import is_image
 from desnow.pipeline.job import OnProgress, Outcome, Steps, run_job
+from desnow.pipeline.live.address import is_url
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ def process(
     `on_progress(done, expected)` is called after each frame, on this thread; an exception from it cancels the run.
     Raises `DesnowError` if the job cannot be done, and then leaves no output.
     """
+    if is_url(os.fspath(source)) or is_url(os.fspath(target)):
+        raise DesnowError("process takes files: for a live stream, run the desnow command or use Desnower")
     if model is None:
         model = STILLS_MODEL if is_image(Path(source)) else VIDEO_MODEL
     engine = Engine(model=model, backend=backend, strength=strength, dehaze=dehaze, tile=tile)

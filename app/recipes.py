@@ -1,6 +1,5 @@
 """Reads a recipe, and fills in what it leaves out from a bundled one."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from desnow import configs
 from desnow.configs.recipe import Recipe
 from desnow.export.converted import open_model
 from desnow.model.errors import DesnowError, describe_invalid
+from desnow.settings_files import read_toml
 
 BUNDLED = {path.stem: path for path in sorted(Path(configs.__file__).parent.glob("*.toml"))}
 
@@ -33,7 +33,7 @@ def read_recipe(name: str) -> Recipe:
 
 
 def _completed(path: Path) -> Tables:
-    tables = _read(path)
+    tables = read_toml(path)
     if isinstance(start := tables.get("start_from"), str):
         tables = _merged({"network": open_model(start).descriptor.network.model_dump()}, tables)
     architecture = _architecture(tables)
@@ -58,12 +58,3 @@ def _merged(base: Tables, changes: Tables) -> Tables:
         key for key in base.keys() & changes.keys() if isinstance(base[key], dict) and isinstance(changes[key], dict)
     )
     return base | changes | {key: base[key] | changes[key] for key in both}
-
-
-def _read(path: Path) -> Tables:
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise DesnowError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        raise DesnowError(f"{path} is not valid TOML: {error}") from error

@@ -38,12 +38,13 @@ class OnnxRoute:
 
     def build(self, graph: FixedGraph) -> bytes:
         api, logger, checked = self.tensorrt.api, self.tensorrt.logger, self.tensorrt.checked
-        builder = api.Builder(logger)
+        builder = self.tensorrt.new("Builder")
         # Strong typing takes the precision from the graph. TensorRT 11 has no other way, and ignores the flag.
         network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = api.OnnxParser(network, logger)  # it owns the weights until the build is done
         checked(parser.parse(self._to_onnx(graph)), "read the ONNX graph")
         config = builder.create_builder_config()
+        config.clear_flag(api.BuilderFlag.TF32)  # float32 is only asked for where it matters
         if self.tensorrt.is_rtx:
             config.set_flag(api.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or a CUDA graph could not capture it
             if self._cards:
@@ -64,6 +65,8 @@ class DynamoRoute:
             import torch_tensorrt
         self._convert = torch_tensorrt.dynamo.convert_exported_program_to_serialized_trt_engine
         self.tensorrt = load_tensorrt(RTX if torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx else PLAIN)
+        if self.tensorrt.is_rtx and is_turing():
+            raise DesnowError("torch-tensorrt builds for RTX 30 cards and later: for this one, use tensorrt")
 
     def build(self, graph: FixedGraph) -> bytes:
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
@@ -74,6 +77,7 @@ class DynamoRoute:
                     kwarg_inputs=graph.example_inputs(),
                     require_full_compilation=True,
                     min_block_size=1,
+                    disable_tf32=True,
                     pass_through_build_failures=True,
                     timing_cache_path=str(Path(folder, "timing")),  # its default is shared by all users
                 )
@@ -81,6 +85,10 @@ class DynamoRoute:
                 cause = first_line(error.__cause__ or error)
                 raise DesnowError(f"torch-tensorrt could not convert the whole graph: {cause}") from error
         return bytes(engine)
+
+
+def is_turing() -> bool:
+    return has_gpu() and torch.cuda.get_device_capability() == (7, 5)
 
 
 def has_gpu() -> bool:

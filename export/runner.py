@@ -27,7 +27,7 @@ class EngineRunner:
         key: Mapping[str, object] | None = None,
     ) -> None:
         self._tensorrt = tensorrt
-        self._runtime = tensorrt.api.Runtime(tensorrt.logger)
+        self._runtime = tensorrt.new("Runtime")
         load = self._runtime.deserialize_cuda_engine
         self._engine = tensorrt.checked(
             cached("engines", key, build, load) if key else load(build()), "load the engine"

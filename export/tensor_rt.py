@@ -1,6 +1,7 @@
 """TensorRT-RTX or TensorRT 10 and 11, which share their calls. They fail by returning None or False, and log why."""
 
 import importlib
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -24,6 +25,13 @@ class TensorRt:
         self.api, self.logger, self._errors = api, Collector(), errors
         self.is_rtx = package == RTX
         self.version = f"TensorRT{'-RTX' * self.is_rtx} {api.__version__}"
+
+    def new(self, kind: str) -> Any:
+        """A Builder or a Runtime."""
+        made = None
+        with suppress(TypeError):  # how the bindings tell that CUDA would not start
+            made = getattr(self.api, kind)(self.logger)
+        return self.checked(made, "start")
 
     def checked(self, result: T | None, action: str) -> T:
         """The result of a call, unless it means failure."""

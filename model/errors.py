@@ -1,5 +1,6 @@
 """The one exception that users are meant to see."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -14,6 +15,19 @@ OPTIONAL_PACKAGES = {
 
 class DesnowError(Exception):
     """A failure whose message, one line, names the cause."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
+
+
+def redacted(text: str) -> str:
+    """For an address given where a file or a number belongs, or mistyped. A path has lost one of its slashes."""
+    return re.sub(
+        r"((?:rtsp|rtps|rstp|http)s?[:;]?[/\\]+|\w://)(?:.*@|\S*(?:pass|pwd|token)\S*)",
+        r"\1***",
+        text,
+        flags=re.IGNORECASE,
+    )
 
 
 def describe_invalid(error: ValidationError) -> str:
@@ -32,7 +46,7 @@ def needs_extra(extra: Literal["train", "export", "tensorrt", "torch-tensorrt"],
     """Wrap imports that a plain install lacks."""
     try:
         yield
-    except ModuleNotFoundError as error:
-        if error.name not in OPTIONAL_PACKAGES:
-            raise
+    except (ImportError, OSError) as error:  # OSError: a library that the package loads is missing
+        if not isinstance(error, ModuleNotFoundError) or error.name not in OPTIONAL_PACKAGES:
+            raise DesnowError(f"{feature} cannot be loaded: {first_line(error)}") from error
         raise DesnowError(f"{feature} needs {error.name}: in desnow's folder, run pip install '.[{extra}]'") from error

@@ -21,10 +21,22 @@ from desnow.pipeline.threads import run_stages
 SIMULATED_FRAMES = 30
 
 
+class Stopwatch:
+    """Starts at the first frame written. On a GPU, starting up can take longer than a short clip does."""
+
+    def __init__(self) -> None:
+        self._frames, self._started = 0, 0.0
+
+    def count(self, *_: object) -> None:
+        self._frames, self._started = self._frames + 1, self._started or time.perf_counter()
+
+    def fps(self) -> float:
+        return max(self._frames - 1, 0) / (time.perf_counter() - self._started)
+
+
 def filter_fps(source_path: Path, target: Path, encoding: Encoding, name: str, arguments: str | None = None) -> float:
     """Time one of FFmpeg's filters between the pipeline's own decode and encode stages."""
-    started = time.perf_counter()
-    written: list[None] = []
+    stopwatch = Stopwatch()
 
     def apply(items: Iterator[Item]) -> Iterator[Item]:
         graph, first = av.filter.Graph(), source.first_frame
@@ -40,8 +52,8 @@ def filter_fps(source_path: Path, target: Path, encoding: Encoding, name: str, a
                     yield Frame.of(graph.vpull())
 
     with FileSource(source_path, use_gpu=True) as source, FileSink(target, source, encoding, compare=False) as sink:
-        run_stages({"decode": lambda _: source, "filter": apply, "encode": sink}, written.append)
-    return len(written) / (time.perf_counter() - started)
+        run_stages({"decode": lambda _: source, "filter": apply, "encode": sink}, stopwatch.count)
+    return stopwatch.fps()
 
 
 def write_snowy_clip(path: Path, width: int, height: int, frames: int) -> None:

@@ -1,9 +1,10 @@
-"""Before and after in one picture."""
+"""The frame that goes to the encoder: the result, or before and after in one picture."""
 
 import av
 import numpy as np
 
 from desnow.model.planes import Array
+from desnow.pipeline.frames import COLOUR_TAGS, Frame, fill, plane_arrays
 
 
 class SideBySide:
@@ -19,3 +20,16 @@ class SideBySide:
 
     def join(self, before: tuple[Array, ...], after: tuple[Array, ...]) -> tuple[Array, ...]:
         return tuple(np.concatenate(pair[:: self._order], self._axis) for pair in zip(before, after, strict=True))
+
+
+def filled(frame: Frame, side_by_side: SideBySide | None) -> av.VideoFrame:
+    decoded = frame.video
+    if not side_by_side:
+        # Reusing the decoded frame keeps its field order and side data.
+        fill(decoded, frame.picture.planes)
+        return decoded
+    video = av.VideoFrame(*side_by_side.size(decoded), decoded.format.name)
+    for tag in (*COLOUR_TAGS, "pts", "time_base"):
+        setattr(video, tag, getattr(decoded, tag))
+    fill(video, side_by_side.join(plane_arrays(decoded), frame.picture.planes))
+    return video

@@ -12,8 +12,8 @@ from av.video.reformatter import ColorRange, Colorspace
 from desnow.model.errors import DesnowError
 from desnow.pipeline import nvidia
 from desnow.pipeline.containers import has_fixed_rate, holds_codec
-from desnow.pipeline.frames import PLANAR_FORMATS, nearest_format
-from desnow.pipeline.source import FileSource
+from desnow.pipeline.frames import COLOUR_TAGS, PLANAR_FORMATS, nearest_format
+from desnow.pipeline.source import VideoTraits
 
 # Settings at which each encoder looks lossless, and keeps up with the model where it can.
 DEFAULT_OPTIONS = {
@@ -29,7 +29,6 @@ DEFAULT_OPTIONS |= {
 OTHER_OPTIONS = {"qmin": "1", "qmax": "2"}
 X26X = ("libx264", "libx265")
 X26X_PRESETS = "ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow", "placebo"
-COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,11 @@ class Encoding:
 
 
 def add_video_stream(
-    container: OutputContainer, source: FileSource, size: tuple[int, int], encoding: Encoding
+    container: OutputContainer,
+    source: VideoTraits,
+    size: tuple[int, int],
+    encoding: Encoding,
+    live_options: dict[str, str] | None = None,
 ) -> av.VideoStream:
     # A preset or CRF with no codec is in x264's terms.
     is_free = encoding == Encoding() and holds_codec(container, "h264")
@@ -54,13 +57,13 @@ def add_video_stream(
         for key, value in (("preset", encoding.preset), (quality_key, encoding.crf))
         if value is not None
     }
-    options = DEFAULT_OPTIONS.get(codec.name, OTHER_OPTIONS) | asked
+    options = DEFAULT_OPTIONS.get(codec.name, OTHER_OPTIONS) | (live_options or {}) | asked
     if codec.name in X26X and options["preset"] not in X26X_PRESETS:
         raise DesnowError(f"{codec.name} has no preset {encoding.preset}: give {', '.join(X26X_PRESETS)}")
     os.environ.setdefault("SVT_LOG", "1")  # SVT-AV1 prints a page of settings unless told here
     stream = container.add_stream(codec.name, source.fps, options)
     assert isinstance(stream, av.VideoStream)
-    stream.metadata.update({key: value for key, value in source.video.metadata.items() if key.lower() != "encoder"})
+    stream.metadata.update({key: value for key, value in source.metadata.items() if key.lower() != "encoder"})
     stream.set_display_matrix(source.display_matrix)
 
     encoder, first = stream.codec_context, source.first_frame
@@ -68,12 +71,12 @@ def add_video_stream(
     encoder.pix_fmt = _choose_pixel_format(codec, first.format.name, size)
     fixed_rate = has_fixed_rate(container, codec.name)
     stream.time_base = encoder.time_base = 1 / source.fps if fixed_rate else source.time_base
-    encoder.thread_type = "AUTO"
-    if source.video.sample_aspect_ratio:
-        encoder.sample_aspect_ratio = source.video.sample_aspect_ratio
+    encoder.thread_type = "SLICE" if live_options else "AUTO"  # frame threads hold frames back
+    if source.sample_aspect_ratio:
+        encoder.sample_aspect_ratio = source.sample_aspect_ratio
     _copy_colour_tags(first, encoder)
     if first.interlaced_frame:
-        encoder.field_order = source.video.codec_context.field_order
+        encoder.field_order = source.field_order
         encoder.flags |= Flags.interlaced_dct | Flags.interlaced_me
 
     try:

@@ -16,6 +16,7 @@ from desnow.pipeline.pictures import BgrPicture, Picture, YuvPicture
 
 Packet: TypeAlias = "av.Packet[Any]"
 
+COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 _DEPTHS = ("", "10le", "12le", "16le")
 PLANAR_FORMATS = [f"{layout}{depth}" for layout in ("yuv420p", "yuv422p", "yuv444p", "gray") for depth in _DEPTHS]
 _YUV_FORMATS = [

@@ -29,6 +29,9 @@ class Picture(ABC):
         """Equal for pictures that differ only in their pixels."""
         return self.bits, self.coding, [plane.shape for plane in self.planes]
 
+    def copy(self) -> Self:
+        return replace(self, planes=tuple(plane.copy() for plane in self.planes))
+
     @abstractmethod
     def as_planes(self) -> Planes:
         """An odd size is rounded up to an even one."""

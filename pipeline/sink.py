@@ -10,10 +10,10 @@ import av
 from av.video.frame import PictureType
 
 from desnow.pipeline.clock import RisingClock
-from desnow.pipeline.compare import SideBySide
+from desnow.pipeline.compare import SideBySide, filled
 from desnow.pipeline.containers import FIXED_RATE_FORMATS, ROTATING_FORMATS, create_container, has_fixed_rate
-from desnow.pipeline.encoder import COLOUR_TAGS, Encoding, add_video_stream
-from desnow.pipeline.frames import Frame, fill, plane_arrays
+from desnow.pipeline.encoder import Encoding, add_video_stream
+from desnow.pipeline.frames import Frame
 from desnow.pipeline.source import FileSource, Item
 from desnow.pipeline.tracks import add_track
 
@@ -23,7 +23,7 @@ NOTEWORTHY_START_S = 10
 class FileSink:
     def __init__(self, path: Path, source: FileSource, encoding: Encoding, compare: bool) -> None:
         first = source.first_frame
-        self._side_by_side = SideBySide(source.display_matrix) if compare else None
+        self._side_by_side = SideBySide(source.traits.display_matrix) if compare else None
         self.size = self._side_by_side.size(first) if self._side_by_side else (first.width, first.height)
         with ExitStack() as on_failure:
             self._container = on_failure.enter_context(create_container(path, source.time_base))
@@ -31,7 +31,7 @@ class FileSink:
             self._container.set_chapters(source.container.chapters())
             self._starts_at_zero = self._container.format.name in FIXED_RATE_FORMATS
             origin_s = source.start_s if self._starts_at_zero else Fraction(0)
-            self._video = add_video_stream(self._container, source, self.size, encoding)
+            self._video = add_video_stream(self._container, source.traits, self.size, encoding)
             self._fixed_rate = has_fixed_rate(self._container, self._video.codec_context.name)
             others = (stream for stream in source.container.streams if stream is not source.video)
             self._tracks = {stream.index: add_track(stream, self._container, origin_s) for stream in others}
@@ -56,7 +56,9 @@ class FileSink:
         """Write all items, and yield once for each frame."""
         for item in items:
             if isinstance(item, Frame):
-                self._container.mux(self._video.encode(self._timed(self._in_encoder_format(self._filled(item)), item)))
+                self._container.mux(
+                    self._video.encode(self._timed(self._in_encoder_format(filled(item, self._side_by_side)), item))
+                )
                 yield None
             elif track := self._tracks.get(item.stream_index):
                 track.write(item)
@@ -77,18 +79,6 @@ class FileSink:
             yield "HDR mastering metadata was left out"
         if source.start_s > NOTEWORTHY_START_S and not self._starts_at_zero:
             yield f"like the input, the output starts at {float(source.start_s):.0f} s"
-
-    def _filled(self, frame: Frame) -> av.VideoFrame:
-        decoded = frame.video
-        if not self._side_by_side:
-            # Reusing the decoded frame keeps its field order and side data.
-            fill(decoded, frame.picture.planes)
-            return decoded
-        video = av.VideoFrame(*self._side_by_side.size(decoded), decoded.format.name)
-        for tag in COLOUR_TAGS:
-            setattr(video, tag, getattr(decoded, tag))
-        fill(video, self._side_by_side.join(plane_arrays(decoded), frame.picture.planes))
-        return video
 
     def _in_encoder_format(self, video: av.VideoFrame) -> av.VideoFrame:
         encoder = self._encoder

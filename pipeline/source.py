@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -23,8 +24,9 @@ from desnow.pipeline.frames import Frame, Packet
 Item: TypeAlias = "Frame | Packet"
 
 USUAL_FPS = 25
+IS_PYAV_18 = av.__version__.startswith("18.")
 # Old cameras write tags that are not UTF-8. PyAV 18 must be told to bear with them; 19 does, and has no such option.
-LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if IS_PYAV_18 else {}
 CUT_OFF_S = Fraction(1, 5)
 TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg would draw these files' characters as video
 
@@ -35,6 +37,24 @@ warnings.filterwarnings("ignore", "The .* did not use these options", module="de
 def file_url(path: Path) -> str:
     """A name that FFmpeg cannot take for a network address or another protocol."""
     return f"file:{path.absolute()}"
+
+
+@dataclass(frozen=True)
+class VideoTraits:
+    """What an encoder copies from a source."""
+
+    first_frame: av.VideoFrame
+    fps: Fraction
+    time_base: Fraction
+    sample_aspect_ratio: Fraction | None
+    field_order: int = 0
+    metadata: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def display_matrix(self) -> list[int] | None:
+        """How players turn and mirror the frames."""
+        matrix = self.first_frame.side_data.get("DISPLAYMATRIX")
+        return None if matrix is None else np.frombuffer(matrix, np.int32).tolist()
 
 
 class FileSource:
@@ -48,13 +68,15 @@ class FileSource:
         """As the file stores the first frame."""
         self.decoder = "software"
         with ExitStack() as on_failure:
-            self.container = on_failure.enter_context(_open(path))
-            self.video = self._choose_video()
+            self.container = on_failure.enter_context(open_file(path))
+            self.video = choose_video(self.container, path)
+            self._stored_format = self.video.codec_context.pix_fmt or ""  # with an accelerator, it reads "cuda"
             if use_gpu and (accelerator := nvidia.accelerator_for(self.video.codec_context)):
                 self.container.close()
-                self.container = on_failure.enter_context(_open(path, accelerator))
-                self.video = self._choose_video()
-            self._stored_format = self.video.codec_context.pix_fmt or ""
+                self.container = on_failure.enter_context(open_file(path, accelerator))
+                self.video = choose_video(self.container, path)
+            decoder = self.video.codec_context
+            decoder.thread_type = "SLICE" if decoder.is_hwaccel else "AUTO"  # each thread would hold an NVDEC surface
             self.fps = Fraction(self.video.guessed_rate or self.video.average_rate or USUAL_FPS)
             self.time_base = Fraction(self.video.time_base or 1 / self.fps)
             self._clock = RisingClock(self.time_base)
@@ -90,10 +112,16 @@ class FileSource:
         return self.video.frames or round((self.container.duration or 0) / av.time_base * self.fps) or None
 
     @property
-    def display_matrix(self) -> list[int] | None:
-        """How players turn and mirror the frames."""
-        matrix = self.first_frame.side_data.get("DISPLAYMATRIX")
-        return None if matrix is None else np.frombuffer(matrix, np.int32).tolist()
+    def traits(self) -> VideoTraits:
+        video = self.video
+        return VideoTraits(
+            self.first_frame,
+            self.fps,
+            self.time_base,
+            video.sample_aspect_ratio,
+            video.codec_context.field_order,
+            video.metadata,
+        )
 
     def notes(self) -> list[str]:
         counts = {
@@ -107,19 +135,6 @@ class FileSource:
         if self.container.format.name.startswith("matroska") and missing_s > max(CUT_OFF_S, 2 / self.fps):
             notes.append(f"the input is cut off: {missing_s:.1f} s are missing")
         return notes
-
-    def _choose_video(self) -> av.VideoStream:
-        videos = [
-            stream for stream in self.container.streams.video if not stream.disposition & Disposition.attached_pic
-        ]
-        if not videos or self.container.format.name in TEXT_FORMATS:
-            raise DesnowError(f"{self.path} has no video in it")
-        decoder = videos[0].codec_context
-        if decoder is None:
-            raise DesnowError(f"{self.path} uses a video codec that cannot be decoded")
-        check_size(self.path, decoder.width, decoder.height)
-        decoder.thread_type = "SLICE" if decoder.is_hwaccel else "AUTO"  # each thread would hold a surface of NVDEC's
-        return videos[0]
 
     def _find_first_frame(self) -> av.VideoFrame:
         for item in self._items:
@@ -167,7 +182,18 @@ class FileSource:
             yield Frame.of(video)
 
 
-def _open(path: Path, accelerator: HWAccel | None = None) -> InputContainer:
+def choose_video(container: InputContainer, name: object) -> av.VideoStream:
+    videos = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+    if not videos or container.format.name in TEXT_FORMATS:
+        raise DesnowError(f"{name} has no video in it")
+    decoder = videos[0].codec_context
+    if decoder is None:
+        raise DesnowError(f"{name} uses a video codec that cannot be decoded")
+    check_size(name, decoder.width, decoder.height)
+    return videos[0]
+
+
+def open_file(path: Path, accelerator: HWAccel | None = None) -> InputContainer:
     check_source(path)
     # The whitelist keeps a playlist from reaching the network; the pattern type keeps "%d" a part of a name.
     options = {"protocol_whitelist": "file", "pattern_type": "none"}

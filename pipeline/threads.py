@@ -4,11 +4,15 @@ A stage is a function from an iterator of items to an iterator of items, so it c
 hold items back, and is flushed when its input ends. Each runs on one thread, which keeps items in order.
 """
 
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from concurrent.futures import Future
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
 
 Stage = Callable[[Iterator[Any]], Iterable[Any]]
 
@@ -23,7 +27,8 @@ class _StoppedError(Exception):
 class _Queue:
     """A bounded queue that can be stopped from either end, and that times how long each end waited."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_items: int) -> None:
+        self._most_items = most_items
         self._items: deque[Any] = deque()
         self._changed = threading.Condition()
         self._stopped = False
@@ -31,7 +36,7 @@ class _Queue:
 
     def put(self, item: Any) -> None:
         with self._changed:
-            self.writer_wait_s += self._wait_for(lambda: len(self._items) < QUEUE_ITEMS)
+            self.writer_wait_s += self._wait_for(lambda: len(self._items) < self._most_items)
             self._items.append(item)
             self._changed.notify()
 
@@ -58,19 +63,78 @@ class _Queue:
         return time.perf_counter() - started
 
 
-def run_stages(stages: Mapping[str, Stage], on_item: Callable[[Any], None]) -> dict[str, float]:
+class PerishableQueue(Generic[T]):
+    """From a writer that cannot wait, such as a camera. Items that have waited too long are dropped, oldest first."""
+
+    def __init__(self, on_drop: Callable[[T], None]) -> None:
+        self._on_drop, self._changed, self._is_closed = on_drop, threading.Condition(), False
+        self._items: deque[tuple[T, float]] = deque()
+
+    def put(self, item: T, keeps_s: float | None) -> bool:
+        """An item that keeps for ever waits for room. Returns False once the queue is closed."""
+        with self._changed:
+            if keeps_s is None:
+                self._changed.wait_for(lambda: self._is_closed or len(self._items) < QUEUE_ITEMS)
+            if not self._is_closed:
+                now_s = time.monotonic()
+                for stale, _ in (each for each in self._items if each[1] < now_s):
+                    self._on_drop(stale)
+                self._items = deque(each for each in self._items if each[1] >= now_s)
+                self._items.append((item, math.inf if keeps_s is None else now_s + keeps_s))
+                self._changed.notify_all()
+            return not self._is_closed
+
+    def close(self, discard: bool) -> None:
+        with self._changed:
+            self._is_closed = True
+            if discard:
+                self._items.clear()
+            self._changed.notify_all()
+
+    def __iter__(self) -> Iterator[T]:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._is_closed or self._items)
+                if not self._items:
+                    return
+                item, _ = self._items.popleft()
+                self._changed.notify_all()
+            yield item
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's thread, this one does not keep the process alive while it is stuck in a call."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as failure:
+            future.set_exception(failure)
+
+    threading.Thread(target=run, name="desnow-background", daemon=True).start()
+    return future
+
+
+def run_stages(
+    stages: Mapping[str, Stage],
+    on_item: Callable[[Any], None],
+    queue_items: int = QUEUE_ITEMS,
+    on_stop: Callable[[], None] = lambda: None,
+) -> dict[str, float]:
     """Run a chain of stages to its end, and return the seconds for which each was busy.
 
     The first stage gets no input. `on_item` gets what the last one yields, on the caller's thread. A failure in any
     stage, in `on_item` or by Ctrl-C stops every thread; it is raised here once all have ended, so the caller can then
-    safely close what the stages use.
+    safely close what the stages use. `on_stop` must wake a first stage that waits for something else.
     """
-    queues = [_Queue() for _ in range(len(stages) + 1)]
+    queues = [_Queue(queue_items) for _ in range(len(stages) + 1)]
     queues[0].put(_END)
     failures: list[BaseException] = []
     busy_s = dict.fromkeys(stages, 0.0)
 
     def stop() -> None:
+        on_stop()
         for queue in queues:
             queue.stop()
 

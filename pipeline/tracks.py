@@ -51,24 +51,38 @@ class CopiedTrack(Track):
         self._container.mux(packet)
 
 
+class AudioConverter:
+    """Encodes sound of any format, layout and rate."""
+
+    def __init__(self, stream: Stream) -> None:
+        assert isinstance(stream, av.AudioStream)
+        self.stream = stream
+        self._resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}
+
+    def encode(self, frame: av.AudioFrame) -> list[Packet]:
+        # Broadcasts change their channels mid-file, and a resampler takes only the kind that it first saw.
+        kind, encoder = (frame.format.name, frame.layout.name, frame.sample_rate), self.stream.codec_context
+        if kind not in self._resamplers:
+            self._resamplers[kind] = av.AudioResampler(encoder.format, encoder.layout, encoder.sample_rate)
+        return [packet for part in self._resamplers[kind].resample(frame) for packet in self.stream.encode(part)]
+
+
 class ConvertedAudioTrack(CopiedTrack):
     def __init__(self, source: av.AudioStream, codec: str, container: OutputContainer, origin_s: Fraction) -> None:
         self._decoder, rate = source.codec_context, source.codec_context.sample_rate
         rate = rate if rate in (av.Codec(codec, "w").audio_rates or [rate]) else CONVERTED_AUDIO_HZ
         stream = container.add_stream(codec, rate, layout=f"{self._decoder.layout.nb_channels}c")
-        assert isinstance(stream, av.AudioStream)
         super().__init__(source, stream, container, origin_s)
-        self._encode, self._encoder = stream.encode, stream.codec_context
-        self._resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}
+        self._converter = AudioConverter(stream)
         self._damaged_packets = 0
 
     def flush(self) -> None:
         self._mux(None)
-        self._container.mux(self._encode(None))
+        self._container.mux(self._converter.stream.encode(None))
 
     def notes(self) -> list[str]:
         skipped = f", less {self._damaged_packets} damaged packets" if self._damaged_packets else ""
-        return [f"{self._name} was converted to {self._encoder.codec.canonical_name}{skipped}"]
+        return [f"{self._name} was converted to {self._converter.stream.codec_context.codec.canonical_name}{skipped}"]
 
     def _mux(self, packet: "Packet | None") -> None:
         try:
@@ -76,14 +90,8 @@ class ConvertedAudioTrack(CopiedTrack):
         except av.FFmpegError:
             self._damaged_packets += 1
             return
-        encoder = self._encoder
         for frame in frames:
-            # Broadcasts change their channels mid-file, and a resampler takes only the kind that it first saw.
-            kind = frame.format.name, frame.layout.name, frame.sample_rate
-            if kind not in self._resamplers:
-                self._resamplers[kind] = av.AudioResampler(encoder.format, encoder.layout, encoder.sample_rate)
-            for resampled in self._resamplers[kind].resample(frame):
-                self._container.mux(self._encode(resampled))
+            self._container.mux(self._converter.encode(frame))
 
 
 def add_track(source: Stream, container: OutputContainer, origin_s: Fraction) -> Track:

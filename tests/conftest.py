@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
@@ -37,3 +38,28 @@ def pair():
 @pytest.fixture(scope="session")
 def snowy_file(pair, tmp_path_factory):
     return write_video(tmp_path_factory.mktemp("media") / "snowy.y4m", pair.snowy)
+
+
+@pytest.fixture
+def rig(tmp_path):
+    """Call it with anything that has `stop`, to have that stopped when the test ends."""
+    import rig as parts
+
+    def own(part):
+        running.callback(part.stop)
+        return part
+
+    def new_server():
+        if not parts.MEDIAMTX:
+            pytest.skip("needs mediamtx on the PATH")
+        return own(parts.Server(tmp_path))
+
+    with ExitStack() as running:
+        own.folder, own.server = tmp_path, new_server
+        own.desnow = lambda *arguments, **options: own(parts.Desnow(tmp_path, *arguments, **options))
+        yield own
+
+
+@pytest.fixture
+def server(rig):
+    return rig.server().start()

@@ -99,7 +99,7 @@ def test_the_reference_has_something_to_match():
 
 
 def test_snowformer_matches_float32(name):
-    backend, snowy = load(name, "snowformer"), to_bgr(snowy_pair(256, 256, frames=1).snowy)[0]
+    backend, snowy = load(name, "snowformer"), to_bgr(snowy_pair(256, 192, frames=1).snowy)[0]
     frames = np.stack([snowy, 0 * snowy, snowy | 255])
     cleaned = clean(backend, [BgrPicture((frame.astype("u2") << 8,), 16) for frame in frames], strength=0.5)
     rgb = torch.tensor(frames).flip(3).permute(0, 3, 1, 2).float()
@@ -160,6 +160,8 @@ def test_every_format_is_cleaned_alike(other, model, kind):
 
 @pytest.mark.parametrize(("model", "overlaps"), [("fast", "blend"), ("snowformer", "blend"), ("snowformer", "mean")])
 def test_tiles_are_blended_alike(other, model, overlaps):
+    if (other, model) == ("tensorrt", "snowformer"):
+        pytest.skip("one more slow build, and the next test has several tiles")
     pictures, plan = in_format("420", 5 if model == "fast" else 1), {"tile_px": 128, "overlaps": overlaps}
     assert_alike(
         clean(load(other, model), pictures, **plan), clean(load("torch-cpu", model), pictures, **plan), pictures
@@ -186,6 +188,15 @@ def test_sessions_do_not_share_history_and_queueing_changes_nothing(name):
         play(neighbour, white[:1])
         got = session.stitch(picture, session.infer(session.tile(picture), picture is pictures[0]))
         np.testing.assert_array_equal(got.planes[0], alone.planes[0])
+
+
+def test_a_session_outlives_an_earlier_one(name):
+    backend, pictures = load(name, "snowformer"), in_format("420", 1)
+    earlier, later = (backend.open_session(pictures[0], Plan()) for _ in range(2))
+    (wanted,) = play(earlier, pictures)
+    del earlier
+    torch.cuda.empty_cache()
+    np.testing.assert_array_equal(play(later, pictures)[0].planes[0], wanted.planes[0])
 
 
 def test_strength_scales_the_correction(name):

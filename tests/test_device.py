@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -99,6 +100,13 @@ def test_auto_falls_back_and_says_so(monkeypatch, pictures, pair, caplog):
     assert "not a number: using torch (f32)" in caplog.text
     with pytest.raises(DesnowError, match="not a number"):
         backends.choose_backend("torch", FAST).open_session(pictures[0], Plan())
+
+
+def test_auto_passes_over_a_package_that_is_broken(monkeypatch):
+    monkeypatch.setattr(backends, "why_no_gpu", lambda: None)
+    monkeypatch.setattr("desnow.export.routes.load_tensorrt", Mock(side_effect=ImportError("no libnvinfer.so.10")))
+    choice = backends.choose_backend("auto", FAST)
+    assert (choice.backend.name, choice.reason) == ("torch", "TensorRT cannot be loaded: no libnvinfer.so.10")
 
 
 def test_auto_says_why(monkeypatch):
@@ -224,6 +232,12 @@ class TestEngineRunner:
             backend.batch_pixels = 3 * 128**2
             assert_cleans(backend, pictures, pair, tile_px=128)
         assert route.builds == caplog.text.count("Building a TensorRT-RTX") == 1
+
+    def test_tensorrt_that_cannot_start_is_one_line(self, stand_in, pictures):
+        route = stand_in.Route()
+        route.tensorrt.api.Runtime = Mock(side_effect=TypeError("factory function returned nullptr"))
+        with pytest.raises(DesnowError, match="could not start"):
+            self.backend(route).open_session(pictures[0], Plan())
 
     def test_a_failure_gives_tensorrts_own_reason(self, stand_in, pictures):
         from desnow.export.routes import OnnxRoute

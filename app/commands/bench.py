@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from desnow.commands import options
 from desnow.commands.console import messages, results, write_json
-from desnow.pipeline.baselines import filter_fps, write_snowy_clip
+from desnow.pipeline.baselines import Stopwatch, filter_fps, write_snowy_clip
 from desnow.pipeline.encoder import Encoding
 from desnow.processing import process
 
@@ -48,8 +48,8 @@ def command(
         with suppress(_WarmedUpError):
             run(on_progress=_stop)
         status.update("Timing desnow")
-        report = run()
-        fps = {"desnow": report.fps}
+        report = run(on_progress=(stopwatch := Stopwatch()).count)
+        fps = {"desnow": stopwatch.fps() or report.fps}
         for label, *ffmpeg_filter in (("plain transcode", "null"), ("tmedian", "tmedian", "radius=2")):
             status.update(f"Timing {label}")
             fps[label] = filter_fps(video, folder / "out.mkv", encoding, *ffmpeg_filter)

@@ -1,13 +1,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from desnow._version import __version__
 from desnow.commands import options
 from desnow.commands.console import progress_bar, results, say, summarise, write_json
 from desnow.engine import MIN_TILE_PX
+from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.files import check_target
+from desnow.pipeline.live.address import is_live, is_url
 from desnow.processing import process
 
 
@@ -18,8 +20,10 @@ def _show_version(asked: bool) -> None:
 
 
 def command(
-    source: options.Source,
-    target: options.Target,
+    source: Annotated[str, Argument(metavar="IN", help="A video, an image, rtsp://, http:// or camera:0. Only read.")],
+    target: Annotated[
+        str, Argument(metavar="OUT", help=".mp4, .mkv, .y4m...; .jpg, .png...; rtsp://, or - for stdout.")
+    ],
     model: options.Model = None,
     backend: options.Backend = "auto",
     strength: Annotated[float, Option(min=0, max=1, help="How much of the snow to remove.")] = 1,
@@ -31,14 +35,30 @@ def command(
     codec: options.Codec = None,
     preset: options.Preset = None,
     crf: options.Crf = None,
+    size: Annotated[str | None, options.size_option("Live: scale the cleaned pictures to this.")] = None,
+    fps: Annotated[float | None, Option(help="Live: send at most this many frames a second.")] = None,
+    listen: Annotated[
+        str | None, Option(metavar="[HOST:]PORT", help="Live: serve a page, /metrics and /healthz.")
+    ] = None,
     report: Annotated[Path | None, options.json_option("--report", "Record what was done, and with what.")] = None,
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
     _version: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show it.")] = False,
 ) -> None:
-    """Remove falling snow from the video or image IN, and write the result to OUT."""
+    """Remove falling snow from the video, image or live stream IN, and write the result to OUT."""
     if report:
-        check_target(report, source, overwrite=True)
+        check_target(report, Path(source), overwrite=True)
+    if is_live(source) or is_url(target) or target == "-":
+        from desnow.commands.live import run_live
+
+        camera = {"input": source, "output": target, "strength": strength, "dehaze": dehaze, "size": size, "fps": fps}
+        settings, encoding = {"model": model, "backend": backend, "tile": tile}, Encoding(codec, preset, crf)
+        run_live(
+            camera, settings, encoding, listen=listen, compare=compare, overwrite=overwrite, report=report, quiet=quiet
+        )
+        return
+    if (size, fps, listen) != (None, None, None):
+        raise BadParameter("--size, --fps and --listen are for live streams")
     with progress_bar("Removing snow", quiet=quiet) as on_progress:
         done = process(
             source,
@@ -59,4 +79,4 @@ def command(
         write_json(report, done.as_dict())
     if not quiet:
         say(f"Model {done.model} on {done.backend} ({done.device}, {done.precision}): {done.backend_reason}")
-        summarise(done, target)
+        summarise(done, Path(target))

@@ -35,9 +35,9 @@ def command(
     with needs_extra("export" if file_format == "onnx" else file_format, "desnow export"):
         from desnow.exporting import export_model
 
-        with appearing_whole(target, overwrite) as partial, messages.status("Exporting"):
-            export = export_model(opened, file_format, width, height, turing)
-            partial.write_bytes(export.data)
+    with appearing_whole(target, overwrite) as partial, messages.status("Exporting"):
+        export = export_model(opened, file_format, width, height, turing)
+        partial.write_bytes(export.data)
     if quiet:
         return
     say(f"Wrote {target}: {export.made_by}, float16, {width}×{height}, {len(export.data) / 1e6:.1f} MB")

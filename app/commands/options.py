@@ -1,11 +1,11 @@
 """Arguments and options that several commands share."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+from desnow.configs.cameras import parse_size
 from desnow.pipeline.backends import BackendName
 from desnow.pipeline.files import check_size, check_target
 
@@ -29,9 +29,10 @@ def size_option(text: str) -> object:
 
 
 def sides_of(size: str) -> tuple[int, int]:
-    if not (sides := re.fullmatch(r"\s*([1-9]\d{0,8})\s*[xX×]\s*([1-9]\d{0,8})\s*", size)):
-        raise BadParameter("give width and height, such as 1920x1080", param_hint="--size")
-    width, height = map(int, sides.groups())
+    try:
+        width, height = parse_size(size)
+    except ValueError as error:
+        raise BadParameter(str(error), param_hint="--size") from None
     check_size("--size", width, height)
     return width, height
 

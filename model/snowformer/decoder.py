@@ -35,7 +35,8 @@ class WindowBlock(nn.Module):
         self.reduce = nn.Linear(4 * width, width)
 
     def update(self, windows: Tensor, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        position_bias = self.position_table[self.offset_index].permute(2, 0, 1).to(keys.dtype)
+        # CUDA's fused attention takes only a contiguous bias.
+        position_bias = self.position_table[self.offset_index].permute(2, 0, 1).contiguous().to(keys.dtype)
         windows = windows + self.project_out(attend(queries.to(keys.dtype), keys, values, position_bias))
         updated: Tensor = windows + self.reduce(functional.gelu(self.expand(self.feed_norm(windows))))
         return updated

@@ -38,9 +38,10 @@ def why_no_gpu() -> str | None:
     if not shutil.which("nvidia-smi"):
         return "no NVIDIA driver found"
     try:
-        import torch
-    except ModuleNotFoundError:
-        return "the GPU needs pip install '.[tensorrt]'"
+        with needs_extra("tensorrt", "the GPU"):
+            import torch
+    except DesnowError as error:
+        return str(error)
     return None if torch.cuda.is_available() else "PyTorch finds no CUDA device: see desnow doctor"
 
 
@@ -75,7 +76,8 @@ class BackendChoice:
                 except DesnowError as error:
                     self._give_up(error)
                     self.backend = self._load_next()
-                    log.warning("%s: using %s (%s)", self._failures[-1], self.backend.name, self.backend.precision)
+                    name, precision = self.backend.name, self.backend.precision
+                    log.warning("%s: using %s (%s); a --backend skips this try", self._failures[-1], name, precision)
 
     def _load_next(self) -> Backend:
         while True:

@@ -99,7 +99,10 @@ def _captured(cleaner: Cleaner, streams: Streams) -> Callable[[], None]:
     if isinstance(runner, EngineRunner) and not runner.is_capturable():
         return cleaner
     graph = torch.cuda.CUDAGraph()
+    # cuBLAS keeps one workspace for each stream. A graph must not use that of another, which may be freed first.
+    torch._C._cuda_clearCublasWorkspaces()
     # Other threads go on using CUDA meanwhile, which the default mode takes for an error.
     with torch.cuda.graph(graph, stream=streams.capture, capture_error_mode="thread_local"):
         cleaner()
+    torch._C._cuda_clearCublasWorkspaces()
     return graph.replay

@@ -1,0 +1,1 @@
+"""The page, metrics, health check and HTTP streams of running cameras."""

@@ -1,0 +1,1 @@
+"""Cameras: sources that do not wait, and that come and go."""

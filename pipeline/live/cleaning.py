@@ -1,0 +1,64 @@
+"""The model's stage for a camera. Frames never wait for a model that is loading, or that has failed."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+
+import cv2
+
+from desnow.model.errors import DesnowError, first_line
+from desnow.pipeline.desnowing import Stream
+from desnow.pipeline.live.status import Status
+from desnow.pipeline.pictures import Picture
+from desnow.pipeline.threads import in_background
+
+RETRY_S = 30
+FLAKE_LEVELS = 8
+SAMPLE_STEP_PX = 4
+
+NewStream = Callable[[], Stream]
+"""It may take minutes."""
+
+
+class LiveCleaner:
+    def __init__(self, new_stream: NewStream, status: Status) -> None:
+        self._new_stream, self._status = new_stream, status
+        self._stream: Future[Stream] | None = None
+        self._layout: object = None
+        self._retry_at_s = 0.0
+
+    def __call__(self, picture: Picture, can_wait: bool) -> Picture:
+        status = self._status
+        if picture.layout != self._layout and (self._stream is None or self._stream.done()):
+            self._stream = None
+        if self._stream is None and time.monotonic() >= self._retry_at_s:
+            if status.parts["model"][0] != "failed":
+                status.report("model", "starting", "passing frames through while the model loads")
+            self._stream, self._layout = in_background(partial(self._warmed_up, picture.copy())), picture.layout
+        if self._stream and can_wait:
+            wait([self._stream])
+        if self._stream and self._stream.done():
+            try:
+                return self._cleaned(self._stream.result(), picture)
+            except Exception as error:  # whatever a runtime raises, the camera goes on
+                if can_wait:
+                    raise DesnowError(first_line(error)) from error
+                status.report("model", "failed", f"passing frames through, as the model failed: {first_line(error)}")
+                self._stream, self._retry_at_s = None, time.monotonic() + RETRY_S
+        status.passed_through += 1
+        status.snow_share = 0
+        return picture
+
+    def _warmed_up(self, picture: Picture) -> Stream:
+        stream = self._new_stream()
+        stream(picture)
+        stream.tile.reset()
+        return stream
+
+    def _cleaned(self, stream: Stream, picture: Picture) -> Picture:
+        cleaned = stream(picture)
+        before, after = (each.planes[0][::SAMPLE_STEP_PX, ::SAMPLE_STEP_PX] for each in (picture, cleaned))
+        self._status.snow_share = float((cv2.absdiff(before, after) > FLAKE_LEVELS * picture.unit).mean())
+        self._status.report("model", "ok", "removing snow")
+        return cleaned

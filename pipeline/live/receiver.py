@@ -1,0 +1,136 @@
+"""The decode stage for a camera: it connects, decodes everything, and connects again."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from desnow.model.errors import DesnowError
+from desnow.pipeline.files import MAX_PIXELS
+from desnow.pipeline.frames import Frame
+from desnow.pipeline.live.address import WrongPasswordError
+from desnow.pipeline.live.inputs import Input, open_input
+from desnow.pipeline.live.retry import BackOff
+from desnow.pipeline.live.status import Status
+from desnow.pipeline.live.timeline import TIME_BASE, Timeline
+from desnow.pipeline.source import USUAL_FPS, choose_video
+
+SILENCE_S, LONGEST_SILENCE_S = 2, 32
+UNSTAMPED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg makes up 25 fps for these
+CATCH_UP = 1.001  # or a camera whose clock runs fast would fall ever further behind
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What is known of a camera once it is connected."""
+
+    fps: Fraction
+    sample_aspect_ratio: Fraction | None
+    audio_channels: int
+    is_finite: bool
+    """It is a finished recording, which can wait for us."""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    content: Frame | av.AudioFrame
+    """With its time on the camera's `Timeline`."""
+    feed: Feed
+    arrived_s: float
+
+
+class Receiver:
+    def __init__(
+        self, source: Input, status: Status, timeline: Timeline, stopping: threading.Event, *, alone: bool, paced: bool
+    ) -> None:
+        """`alone`: no other camera needs the process, so a wrong password at the start ends it.
+        `paced`: a finished recording is played at its own speed."""
+        self._source, self._status, self._stopping, self._alone, self._paced = source, status, stopping, alone, paced
+        self._timeline, self._silence_s = timeline, float(SILENCE_S)
+        self._is_finite = isinstance(source, Path)
+
+    def __iter__(self) -> Iterator[Arrival]:
+        status, back_off = self._status, BackOff()
+        while not self._stopping.is_set():
+            received = status.received
+            try:
+                with ExitStack() as resources:
+                    yield from self._connection(open_input(self._source, self._silence_s, resources))
+                if self._is_finite:
+                    return
+                raise DesnowError(f"{self._source} left or went silent")
+            except DesnowError as error:
+                if self._is_finite or (self._alone and isinstance(error, WrongPasswordError) and not status.received):
+                    raise
+                status.report("input", "failed", f"{error}; trying again")
+                if status.received > received:
+                    back_off = BackOff()
+                self._stopping.wait(back_off.after(error))
+
+    def _connection(self, container: InputContainer) -> Iterator[Arrival]:
+        video, status = choose_video(container, self._source), self._status
+        video.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+        audio = next((stream for stream in container.streams.audio if stream.codec_context), None)
+        is_stamped = container.format.name not in UNSTAMPED_FORMATS
+        self._is_finite |= bool(container.duration) and is_stamped and container.format.name != "rtsp"
+        fps = Fraction(video.guessed_rate or 0) if is_stamped else 0
+        channels = max(audio.codec_context.layout.nb_channels, 1) if audio else 0
+        feed = Feed(
+            Fraction(fps if 0 < fps <= 240 else USUAL_FPS), video.sample_aspect_ratio, channels, self._is_finite
+        )
+        is_paced = self._paced if self._is_finite else container.format.name == "hls"  # which comes in bursts
+        self._timeline.break_off()
+        pictures, last_s, due_s = 0, 0.0, 0.0
+
+        for decoded, stamp_s in self._decode(container, video, audio):
+            now_s = time.monotonic()
+            if isinstance(decoded, av.AudioFrame):
+                placed_s = self._timeline.place_sound(stamp_s, decoded.samples / decoded.sample_rate, now_s)
+                if placed_s is not None:
+                    decoded.time_base, decoded.pts = (
+                        Fraction(1, decoded.sample_rate),
+                        round(placed_s * decoded.sample_rate),
+                    )
+                    yield Arrival(decoded, feed, now_s)
+                continue
+            placed_s = self._timeline.place_picture(stamp_s if is_stamped or self._is_finite else None, now_s)
+            decoded.time_base, decoded.pts = TIME_BASE, round(placed_s / TIME_BASE)
+            if pictures:
+                self._silence_s = min(max(3 * (placed_s - last_s), SILENCE_S), LONGEST_SILENCE_S)
+            else:
+                status.connections += 1
+                status.report("input", "ok", f"reading {self._source}, {decoded.width}×{decoded.height}")
+            if is_paced:
+                due_s = max(due_s + (placed_s - last_s) / CATCH_UP, now_s) if pictures else now_s
+                self._stopping.wait(due_s - now_s)
+            pictures, last_s = pictures + 1, placed_s
+            status.received += 1
+            yield Arrival(Frame.of(decoded), feed, time.monotonic() if is_paced else now_s)
+        if pictures < 2:  # perhaps it sends a picture only every few seconds
+            self._silence_s = min(2 * self._silence_s, LONGEST_SILENCE_S)
+
+    def _decode(
+        self, container: InputContainer, video: av.VideoStream, audio: av.AudioStream | None
+    ) -> Iterator[tuple[av.VideoFrame | av.AudioFrame, float | None]]:
+        has_begun = False
+        try:
+            for packet in container.demux(video, *filter(None, [audio])):
+                # Before a key frame, HEVC decodes to grey.
+                has_begun = has_begun or (packet.stream is video and packet.is_keyframe)
+                try:
+                    frames = packet.decode() if has_begun else []
+                except av.FFmpegError:
+                    self._status.damaged += 1
+                    continue
+                for frame in frames:
+                    assert isinstance(frame, av.VideoFrame | av.AudioFrame)
+                    yield frame, None if frame.pts is None else frame.pts * float(packet.time_base)
+        except av.FFmpegError as error:
+            if self._is_finite:
+                raise DesnowError(f"{self._source} broke off: {error.strerror}") from None
