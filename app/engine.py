@@ -40,8 +40,8 @@ class Engine:
         self.model.check_weights()
         self.choice = choose_backend(self.settings.backend, self.model, full_precision)
 
-    def new_stream(self, overlaps: Overlaps = "blend", **own_settings: float) -> Stream:
+    def new_stream(self, overlaps: Overlaps = "blend", streams: int = 1, **own_settings: float) -> Stream:
         """The stages that hold one stream's history."""
         settings = self.settings.model_copy(update=own_settings)
-        plan = Plan(settings.strength, settings.tile, overlaps)
+        plan = Plan(settings.strength, settings.tile, overlaps, streams)
         return Stream(Tiler(partial(self.choice.open_session, plan=plan)), infer, Stitcher(settings.dehaze))

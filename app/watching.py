@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+import cv2
 from pydantic import ValidationError
 
 from desnow.configs.cameras import CameraConfig, YardConfig
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 class SharedModel:
-    """Loaded by the first camera that has a picture. Only a name that is wrong fails at once."""
+    """Only a name that is wrong fails at once. A model that fails to load is tried again for each new stream."""
 
     def __init__(self, **settings: Any) -> None:
         settings["model"] = settings["model"] or VIDEO_MODEL
@@ -43,10 +44,16 @@ class SharedModel:
             find_model(settings["model"])
         self._load, self._lock = cache(partial(self._loaded, settings)), Lock()
 
-    def new_stream(self, camera: CameraConfig) -> Stream:
+    def new_stream(self, camera: CameraConfig, cameras: int = 1) -> Stream:
+        return self._engine().new_stream(streams=cameras, strength=camera.strength, dehaze=camera.dehaze)
+
+    def preload(self) -> None:
+        """Importing a runtime holds the GIL, which matters least while cameras are still connecting."""
+        in_background(self._engine)
+
+    def _engine(self) -> Engine:
         with self._lock:
-            engine = self._load()
-        return engine.new_stream(strength=camera.strength, dehaze=camera.dehaze)
+            return self._load()
 
     @staticmethod
     def _loaded(settings: dict[str, Any]) -> Engine:
@@ -58,7 +65,7 @@ class SharedModel:
         return engine
 
 
-def read_yard(path: Path) -> tuple[YardConfig, list[Camera]]:
+def read_yard(path: Path) -> tuple[YardConfig, SharedModel, list[Camera]]:
     with _named(path):
         try:
             yard = YardConfig.model_validate(read_toml(path))
@@ -72,15 +79,18 @@ def read_yard(path: Path) -> tuple[YardConfig, list[Camera]]:
         with _named("codec, preset or crf"):
             Shaping(encoding).check()
         inputs, outputs = _addresses(yard)
-        cameras = []
+        cameras, threads = [], max(cv2.getNumberOfCPUs() // len(inputs), 1)
+        cv2.setNumThreads(threads)
         for name, config in yard.cameras.items():
-            status, shaping = Status(name), Shaping(encoding, config.size, config.fps)
+            status, shaping = Status(name), Shaping(encoding, config.size, config.fps, threads=threads)
             with _named(f"cameras.{name}.output"):
                 output = Publisher(outputs[name], status, alone=False) if name in outputs else None
             cameras.append(
-                Camera(status, inputs[name], output, partial(model.new_stream, config), shaping, alone=False)
+                Camera(
+                    status, inputs[name], output, partial(model.new_stream, config, len(inputs)), shaping, alone=False
+                )
             )
-    return yard, cameras
+    return yard, model, cameras
 
 
 def _addresses(yard: YardConfig) -> tuple[dict[str, Any], dict[str, Address]]:
@@ -111,13 +121,16 @@ def _named(key: object) -> Iterator[None]:
         raise DesnowError(str(error) if str(error).startswith(str(key)) else f"{key}: {error}") from None
 
 
-def watch(cameras: list[Camera], listen: tuple[str, int] | None, token: str | None, *, restart: bool) -> None:
+def watch(
+    model: SharedModel, cameras: list[Camera], listen: tuple[str, int] | None, token: str | None, *, restart: bool
+) -> None:
     """Returns when a camera ends, which with `restart` none does. On an interrupt, outputs get a moment to close."""
     with ExitStack() as running:
         if listen:
             from desnow.web.server import serve
 
             serve(cameras, *listen, token)
+        model.preload()
         runs: list[Callable[[], None]] = [partial(_for_ever, each) if restart else each.run for each in cameras]
         futures = [in_background(run) for run in runs]
         running.callback(wait, futures, STOP_WITHIN_S)

@@ -91,8 +91,9 @@ def main():
         for name, counts in totals[row].items():
             fewer = 1 - counts["false"] / max(totals[row]["snowy"]["false"], 1)
             print(
-                f"{row:10} {name:8} {counts['false']:5} false boxes, {fewer:6.1%} fewer; {counts['kept']:4} of {counts['true']:4} true "
-                f"boxes kept, {counts['kept'] / max(counts['true'], 1):6.1%}; {counts['lost']} of {counts['tracks']} tracks lost"
+                f"{row:10} {name:8} {counts['false']:5} false boxes, {fewer:6.1%} fewer; "
+                f"{counts['kept'] / max(counts['true'], 1):6.1%} of {counts['true']:4} true boxes kept; "
+                f"{counts['lost']} of {counts['tracks']} tracks lost"
             )
 
 

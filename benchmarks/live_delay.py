@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,8 @@ from rig import Desnow, FakeCamera, Reader, Server, wait_until
 
 SETTLE_S = 4
 RELAY_INPUT = "ffmpeg -v error -nostdin -rtsp_transport tcp -flags low_delay -threads 1 -probesize 32 -i"
-RELAY_OUTPUT = (
-    "-fps_mode passthrough -c:v libx264 -preset veryfast -tune zerolatency -crf 20 -g 15 -f rtsp -rtsp_transport tcp"
-)
+RELAY_ENCODING = "-fps_mode passthrough -c:v libx264 -preset veryfast -tune zerolatency -crf 20 -g 15"
+RELAY_OUTPUT = f"{RELAY_ENCODING} -f rtsp -rtsp_transport tcp"
 
 
 def delays_ms(camera, url, seconds):
@@ -34,7 +34,7 @@ def delays_ms(camera, url, seconds):
     reader.stop()
     seen = reader.seen[start:]
     # A number that the model has spoilt fits neither neighbour.
-    good = [now for before, now in zip(seen, seen[1:], strict=False) if 0 < now.stamp - before.stamp < 30]
+    good = [now for before, now in pairwise(seen) if 0 < now.stamp - before.stamp < 30]
     return [1000 * (each.at_s - camera.sent_at[each.stamp]) for each in good if each.stamp in camera.sent_at]
 
 
@@ -55,9 +55,7 @@ def compare(server, folder, size, fps, seconds):
         print(f"{desnow.log.splitlines()[-1]}; ended {time.monotonic() - started:.2f} s after SIGTERM")
     camera.stop()
     for name, values in delays.items():
-        print(
-            f"{name:7} median {np.median(values):4.0f} ms, 95th percentile {np.quantile(values, 0.95):4.0f} ms, {len(values)} frames"
-        )
+        print(f"{name}, {len(values)} frames: median, 95th percentile {np.quantile(values, (0.5, 0.95)).round()} ms")
 
 
 def recovery(cameras, server, folder):

@@ -36,6 +36,7 @@ def main():
             lambda: all(each["model"]["state"] == each["output"]["state"] == "ok" for each in desnow.status()), 90
         )
         print(f"all were cleaning and publishing after {time.monotonic() - started:.1f} s")
+        print(f"dropped until then: {sum(camera['frames_dropped'] for camera in desnow.status())}")
         process = psutil.Process(desnow.process.pid)
         process.cpu_percent()
         time.sleep(arguments.seconds)

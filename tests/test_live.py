@@ -47,8 +47,8 @@ def test_reads_cleans_and_publishes_with_audio(rig, server, audio):
     seen = reader.next(45)[15:]
     assert gain_db([each.luma for each in seen]) > 5
     assert np.median(np.diff([each.time_s for each in seen])) == pytest.approx(1 / 15, abs=0.002)
-    sound = np.hstack([frame.to_ndarray()[0] for frame in reader.sound[-47:]])
-    assert np.abs(np.fft.rfft(sound)).argmax() * 48000 / len(sound) == pytest.approx(440, abs=5)
+    sound = np.hstack([frame.to_ndarray()[0] for frame in reader.sound[-16:]])
+    assert np.abs(np.fft.rfft(sound)).argmax() * 16000 / len(sound) == pytest.approx(440, abs=5)
     assert abs(reader.sound[-1].time - reader.seen[-1].time_s) < 1
     desnow.process.terminate()
     assert desnow.process.wait(10) == 143
@@ -168,7 +168,7 @@ def test_a_recording_plays_after_a_kill(rig, server, suffix):
     assert len(frames) > sent - 35
     assert gain_db(lumas_of(frames[-10:])) > 5
     assert_rising(frame.time for frame in frames)
-    assert len(decode(target, "audio")) > 47
+    assert len(decode(target, "audio")) > 16
     assert "already exists" in run(server.url("cam"), target).stderr
 
 

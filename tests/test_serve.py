@@ -173,7 +173,7 @@ class TestConfig:
     def test_the_example_reads_the_same_as_windows_saves_it(self, tmp_path, monkeypatch):
         monkeypatch.setitem(os.environ, "DRIVE_PASSWORD", "x")
         text = (Path(configs.__file__).parent / "examples/cameras.toml").read_text()
-        yard, cameras = self.read(tmp_path, "\ufeff" + text.replace("\n", "\r\n").replace("libx264", "LIBX264"))
+        yard, _, cameras = self.read(tmp_path, "\ufeff" + text.replace("\n", "\r\n").replace("libx264", "LIBX264"))
         assert yard == self.read(tmp_path, text)[0]
         assert (yard.listen, yard.cameras["drive"].size) == (("127.0.0.1", 8780), (640, 360))
         assert [camera.status.name for camera in cameras] == ["drive", "Back door"]

@@ -53,7 +53,7 @@ def run_live(
     shaping.check()
     camera = Camera(status, source, output, partial(model.new_stream, config), shaping, alone=True)
     try:
-        watch([camera], place, os.environ.get("DESNOW_TOKEN"), restart=False)
+        watch(model, [camera], place, os.environ.get("DESNOW_TOKEN"), restart=False)
     finally:
         if report:
             write_json(report, {"version": __version__} | status.as_dict())

@@ -13,5 +13,5 @@ def command(
     _quiet: options.Quiet = False,
 ) -> None:
     """Clean many cameras with one model, and show them on a page, until stopped."""
-    yard, cameras = read_yard(file)
-    watch(cameras, yard.listen, yard.token or os.environ.get("DESNOW_TOKEN"), restart=True)
+    yard, model, cameras = read_yard(file)
+    watch(model, cameras, yard.listen, yard.token or os.environ.get("DESNOW_TOKEN"), restart=True)

@@ -16,6 +16,8 @@ class Plan:
     strength: float = 1
     tile_px: int | None = None
     overlaps: Overlaps = "blend"
+    streams: int = 1
+    """How many run at once, this one included."""
 
 
 class Session(Protocol):

@@ -58,13 +58,13 @@ class OpenVinoBackend:
         # Many small tiles go faster with a core each than with all cores on each in turn.
         side_by_side = not descriptor.state and tiling.count > 1
         with self._lock:
-            if self._compiled_for != (layout := (*tiling.tile_shape, dtype, side_by_side)):
+            if self._compiled_for != (layout := (*tiling.tile_shape, dtype, side_by_side, plan.streams)):
                 self._compiled, self._compiled_for = self._compile(*layout), layout
             count = self._compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS") if side_by_side else tiling.count
             requests = [self._compiled.create_infer_request() for _ in range(count)]
-        return OpenVinoSession(requests, side_by_side, descriptor, tiling, plan.strength)
+        return OpenVinoSession(requests, side_by_side or plan.streams > 1, descriptor, tiling, plan.strength)
 
-    def _compile(self, height: int, width: int, dtype: np.dtype[Any], side_by_side: bool) -> Any:
+    def _compile(self, height: int, width: int, dtype: np.dtype[Any], side_by_side: bool, streams: int) -> Any:
         """Fixed shapes let OpenVINO fuse more. State stays inside it, in its own layout and precision."""
         graph = self._graph.clone()
         graph.reshape(self._descriptor.input_shapes(height, width))
@@ -76,8 +76,10 @@ class OpenVinoBackend:
         passes.register_pass(ov.passes.MakeStateful({name: f"next_{name}" for name in self._descriptor.state}))
         passes.run_passes(graph)
         # Pinned threads would be stuck behind the codecs' threads, which share the same cores.
-        settings = {"INFERENCE_PRECISION_HINT": self.precision, "ENABLE_CPU_PINNING": False}
+        settings: dict[str, object] = {"INFERENCE_PRECISION_HINT": self.precision, "ENABLE_CPU_PINNING": False}
         settings["PERFORMANCE_HINT"] = "THROUGHPUT" if side_by_side else "LATENCY"
+        if streams > 1:  # cameras that each took every core would spend a third of their time changing places
+            settings["NUM_STREAMS"] = min(streams, self._core.get_property("CPU", "RANGE_FOR_STREAMS")[1])
         return self._core.compile_model(graph, "CPU", settings)
 
 

@@ -19,9 +19,6 @@ from desnow.pipeline.live.timeline import Timeline
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.threads import PerishableQueue, in_background, run_stages
 
-PICTURE_KEEPS_S = 0.3  # enough to ride out a network's clumps, or other cameras' turns at the model
-SOUND_KEEPS_S = 5
-
 
 class Camera:
     def __init__(
@@ -50,8 +47,7 @@ class Camera:
         def receive() -> None:
             try:
                 for arrival in self._new_receiver(self._timeline, ending):
-                    keeps_s = PICTURE_KEEPS_S if isinstance(arrival.content, Frame) else SOUND_KEEPS_S
-                    if not arrivals.put(arrival, None if arrival.feed.is_finite else keeps_s):
+                    if not arrivals.put(arrival, arrival.keeps_s):
                         break
             except Exception as failure:
                 failures.append(failure)
@@ -84,7 +80,7 @@ class Camera:
     def _cleaned(self, arrival: Arrival) -> Arrival:
         if not isinstance(frame := arrival.content, Frame):
             return arrival
-        cleaned = self._clean(frame.picture, can_wait=arrival.feed.is_finite)
+        cleaned = self._clean(frame.picture, can_wait=arrival.keeps_s is None)
         while not self._watchers.empty():
             self._watchers.get()((frame.picture.copy(), cleaned.copy()))  # the encode stage reuses their memory
         return replace(arrival, content=Frame(cleaned, frame.video))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
+from threading import Lock
 
 import cv2
 
@@ -16,6 +17,8 @@ from desnow.pipeline.threads import in_background
 RETRY_S = 30
 FLAKE_LEVELS = 8
 SAMPLE_STEP_PX = 4
+
+_warming_up = Lock()  # one at a time, so that cameras which start together leave the others a core
 
 NewStream = Callable[[], Stream]
 """It may take minutes."""
@@ -52,7 +55,8 @@ class LiveCleaner:
 
     def _warmed_up(self, picture: Picture) -> Stream:
         stream = self._new_stream()
-        stream(picture)
+        with _warming_up:
+            stream(picture)
         stream.tile.reset()
         return stream
 

@@ -19,6 +19,7 @@ from desnow.pipeline.source import VideoTraits
 from desnow.pipeline.tracks import CONVERTED_AUDIO_HZ, AudioConverter
 
 KEY_FRAME_EVERY_S = 1  # a reader sees nothing until one comes
+SPEECH_HZ = 16_000  # most cameras have no more, and at 48 kHz their sound would cost as much as their pictures
 
 _AT_ONCE = {"g": "9999", "bf": "0", "forced-idr": "1"}
 _X26X = _AT_ONCE | {"tune": "zerolatency", "crf": "20"}
@@ -35,12 +36,14 @@ class Shaping:
     size: tuple[int, int] | None = None
     fps: float | None = None
     compare: bool = False
+    threads: int = 0
+    """For the encoder; 0 leaves it the choice."""
 
     def check(self) -> None:
         """Fail now, and not when the first picture comes."""
         if self.codec not in LIVE_OPTIONS:
             raise DesnowError(f"the codec of a live stream is one of {', '.join(LIVE_OPTIONS)}")
-        Programme(av.VideoFrame(256, 256, "yuv420p"), Feed(Fraction(25), None, 0, False), self)
+        Programme(av.VideoFrame(256, 256, "yuv420p"), Feed(Fraction(25), None, 0, 0), self)
 
     @property
     def codec(self) -> str:
@@ -58,13 +61,13 @@ class Programme:
         aspect = None if shaping.size else feed.sample_aspect_ratio
         traits = VideoTraits(self._reformatted(first), fps, TIME_BASE, aspect)
         encoding = Encoding(shaping.codec, shaping.encoding.preset, shaping.encoding.crf)
-        self._video = add_video_stream(self._templates, traits, self._size, encoding, LIVE_OPTIONS[shaping.codec])
+        options = LIVE_OPTIONS[shaping.codec] | {"threads": str(shaping.threads)}
+        self._video = add_video_stream(self._templates, traits, self._size, encoding, options)
         self._audio = None
         if feed.audio_channels:
+            rate = SPEECH_HZ if 0 < feed.audio_hz <= SPEECH_HZ else CONVERTED_AUDIO_HZ
             layout = "stereo" if feed.audio_channels > 1 else "mono"
-            self._audio = AudioConverter(
-                self._templates.add_stream("aac", CONVERTED_AUDIO_HZ, {"aac_coder": "fast"}, layout=layout)
-            )
+            self._audio = AudioConverter(self._templates.add_stream("aac", rate, {"aac_coder": "fast"}, layout=layout))
         self._templates.start_encoding()
         self._key_due_s, self._last_sound_pts = 0.0, -1
 

@@ -1,5 +1,6 @@
 """The decode stage for a camera: it connects, decodes everything, and connects again."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -23,6 +24,10 @@ from desnow.pipeline.source import USUAL_FPS, choose_video
 
 SILENCE_S, LONGEST_SILENCE_S = 2, 32
 UNSTAMPED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg makes up 25 fps for these
+# Long enough to ride out a network's clumps, or other cameras' turns at the model.
+PICTURE_KEEPS_FRAMES, PICTURE_KEEPS_S = 5, (0.3, 1.0)
+SOUND_KEEPS_S = 5
+ONLY_SOUND_S = 10  # a camera's video can hang while its sound goes on
 CATCH_UP = 1.001  # or a camera whose clock runs fast would fall ever further behind
 
 
@@ -33,8 +38,7 @@ class Feed:
     fps: Fraction
     sample_aspect_ratio: Fraction | None
     audio_channels: int
-    is_finite: bool
-    """It is a finished recording, which can wait for us."""
+    audio_hz: int
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Arrival:
     """With its time on the camera's `Timeline`."""
     feed: Feed
     arrived_s: float
+    keeps_s: float | None
+    """How long it may wait for its turn. None: it is from a finished recording, which can wait for us."""
 
 
 class Receiver:
@@ -81,12 +87,11 @@ class Receiver:
         self._is_finite |= bool(container.duration) and is_stamped and container.format.name != "rtsp"
         fps = Fraction(video.guessed_rate or 0) if is_stamped else 0
         channels = max(audio.codec_context.layout.nb_channels, 1) if audio else 0
-        feed = Feed(
-            Fraction(fps if 0 < fps <= 240 else USUAL_FPS), video.sample_aspect_ratio, channels, self._is_finite
-        )
+        audio_hz = audio.codec_context.sample_rate if audio else 0
+        feed = Feed(Fraction(fps if 0 < fps <= 240 else USUAL_FPS), video.sample_aspect_ratio, channels, audio_hz)
         is_paced = self._paced if self._is_finite else container.format.name == "hls"  # which comes in bursts
         self._timeline.break_off()
-        pictures, last_s, due_s = 0, 0.0, 0.0
+        pictures, last_s, due_s = 0, -math.inf, 0.0
 
         for decoded, stamp_s in self._decode(container, video, audio):
             now_s = time.monotonic()
@@ -97,7 +102,7 @@ class Receiver:
                         Fraction(1, decoded.sample_rate),
                         round(placed_s * decoded.sample_rate),
                     )
-                    yield Arrival(decoded, feed, now_s)
+                    yield Arrival(decoded, feed, now_s, None if self._is_finite else SOUND_KEEPS_S)
                 continue
             placed_s = self._timeline.place_picture(stamp_s if is_stamped or self._is_finite else None, now_s)
             decoded.time_base, decoded.pts = TIME_BASE, round(placed_s / TIME_BASE)
@@ -109,18 +114,25 @@ class Receiver:
             if is_paced:
                 due_s = max(due_s + (placed_s - last_s) / CATCH_UP, now_s) if pictures else now_s
                 self._stopping.wait(due_s - now_s)
+            keeps_s = min(max(PICTURE_KEEPS_FRAMES * (placed_s - last_s), PICTURE_KEEPS_S[0]), PICTURE_KEEPS_S[1])
             pictures, last_s = pictures + 1, placed_s
             status.received += 1
-            yield Arrival(Frame.of(decoded), feed, time.monotonic() if is_paced else now_s)
+            yield Arrival(
+                Frame.of(decoded), feed, time.monotonic() if is_paced else now_s, None if self._is_finite else keeps_s
+            )
         if pictures < 2:  # perhaps it sends a picture only every few seconds
             self._silence_s = min(2 * self._silence_s, LONGEST_SILENCE_S)
 
     def _decode(
         self, container: InputContainer, video: av.VideoStream, audio: av.AudioStream | None
     ) -> Iterator[tuple[av.VideoFrame | av.AudioFrame, float | None]]:
-        has_begun = False
+        has_begun, last_video_s = False, time.monotonic()
         try:
             for packet in container.demux(video, *filter(None, [audio])):
+                if packet.stream is video:
+                    last_video_s = time.monotonic()
+                elif not self._is_finite and time.monotonic() - last_video_s > self._silence_s + ONLY_SOUND_S:
+                    return
                 # Before a key frame, HEVC decodes to grey.
                 has_begun = has_begun or (packet.stream is video and packet.is_keyframe)
                 try:
