@@ -18,8 +18,9 @@ from desnow.pipeline import nvidia
 from desnow.pipeline.backends import BackendName
 from desnow.pipeline.baselines import write_snowy_clip
 from desnow.pipeline.encoder import Encoding
-from desnow.pipeline.job import run_job
+from desnow.pipeline.job import Job, Outcome, run_job
 from desnow.pipeline.pictures import YuvPicture
+from desnow.pipeline.recording.writer import Writing
 
 SIZE = (1280, 720)
 TIMED_FRAMES = 20
@@ -70,11 +71,14 @@ def try_codecs() -> Iterator[Trial]:
     with tempfile.TemporaryDirectory() as name:
         write_snowy_clip(clip := Path(name, "in.mp4"), *SIZE, frames=4)
 
+        def transcode(codec: str) -> Outcome:
+            return run_job(Job(clip, Path(name, f"{codec}.mkv"), lambda _: {}, Writing(Encoding(codec)), ""))
+
         def encode(codec: str) -> str:
-            run_job(clip, Path(name, f"{codec}.mkv"), lambda _: {}, Encoding(codec))
+            transcode(codec)
             return "encodes"
 
-        decoder = run_job(clip, Path(name, "out.y4m"), lambda _: {}, Encoding()).decoder
+        decoder = transcode("ffv1").decoder
         yield Trial("nvdec", decoder == "nvdec", "decodes" if decoder == "nvdec" else "would not start")
         for codec in (nvidia.ENCODER, "hevc_nvenc", "libx264", "libx265"):
             yield _trial(codec, partial(encode, codec))

@@ -11,7 +11,7 @@ from desnow.export.converted import open_model
 from desnow.model.errors import DesnowError, describe_invalid
 from desnow.pipeline.backends import BackendName, choose_backend
 from desnow.pipeline.backends.interface import Plan
-from desnow.pipeline.desnowing import Stitcher, Stream, Tiler, infer
+from desnow.pipeline.desnowing import Inferrer, Stitcher, Stream, Tiler
 from desnow.pipeline.tiling import Overlaps
 
 MIN_TILE_PX = 128
@@ -44,4 +44,4 @@ class Engine:
         """The stages that hold one stream's history."""
         settings = self.settings.model_copy(update=own_settings)
         plan = Plan(settings.strength, settings.tile, overlaps, streams)
-        return Stream(Tiler(partial(self.choice.open_session, plan=plan)), infer, Stitcher(settings.dehaze))
+        return Stream(Tiler(partial(self.choice.open_session, plan=plan)), Inferrer(), Stitcher(settings.dehaze))

@@ -1,6 +1,7 @@
 """Runs cameras on one model until the process is stopped."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, wait
@@ -21,6 +22,7 @@ from desnow.pipeline.desnowing import Stream
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.live.address import Address, is_url, with_variables
 from desnow.pipeline.live.camera import Camera
+from desnow.pipeline.live.cleaning import FAILURE
 from desnow.pipeline.live.inputs import parse_input
 from desnow.pipeline.live.outputs import Publisher
 from desnow.pipeline.live.programme import Shaping
@@ -47,9 +49,17 @@ class SharedModel:
     def new_stream(self, camera: CameraConfig, cameras: int = 1) -> Stream:
         return self._engine().new_stream(streams=cameras, strength=camera.strength, dehaze=camera.dehaze)
 
-    def preload(self) -> None:
+    def preload(self, statuses: list[Status]) -> None:
         """Importing a runtime holds the GIL, which matters least while cameras are still connecting."""
-        in_background(self._engine)
+
+        def load() -> None:
+            try:
+                self._engine()
+            except DesnowError as error:
+                for status in statuses:
+                    status.report("model", "failed", FAILURE.format(error))
+
+        in_background(load)
 
     def _engine(self) -> Engine:
         with self._lock:
@@ -129,8 +139,8 @@ def watch(
         if listen:
             from desnow.web.server import serve
 
-            serve(cameras, *listen, token)
-        model.preload()
+            serve(cameras, *listen, (token or os.environ.get("DESNOW_TOKEN", "")).strip())
+        model.preload([camera.status for camera in cameras])
         runs: list[Callable[[], None]] = [partial(_for_ever, each) if restart else each.run for each in cameras]
         futures = [in_background(run) for run in runs]
         running.callback(wait, futures, STOP_WITHIN_S)

@@ -27,7 +27,7 @@ from desnow.model.simulator.shots import Shot
 from desnow.pipeline.backends import load_backend
 from desnow.pipeline.backends.interface import Plan
 from desnow.pipeline.backends.pytorch import TorchBackend
-from desnow.pipeline.desnowing import Stitcher, Stream, Tiler, infer
+from desnow.pipeline.desnowing import Inferrer, Stitcher, Stream, Tiler
 from desnow.pipeline.device.tiles import Tiled
 from desnow.pipeline.pictures import BgrPicture, YuvPicture
 from desnow.pipeline.threads import run_stages
@@ -79,7 +79,7 @@ def eager_fps(model, pictures, device, seconds):
 
 
 def stream_on(backend):
-    return Stream(Tiler(lambda like: backend.open_session(like, Plan())), infer, Stitcher(0))
+    return Stream(Tiler(lambda like: backend.open_session(like, Plan())), Inferrer(), Stitcher(0))
 
 
 def used_mb():

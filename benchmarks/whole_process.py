@@ -30,7 +30,9 @@ def first_frame_seconds(clip, folder):
     """From starting the command until it has written a cleaned frame, to a format that holds none back."""
     started = time.perf_counter()
     with subprocess.Popen([*DESNOW, clip, folder / "first.y4m"]) as child:
-        while child.poll() is None and not any(path.stat().st_size > 1000 for path in folder.glob(".desnow-*/*")):
+        while child.poll() is None and not any(
+            path.stat().st_size > 1000 for path in folder.glob(".desnow-*/partial*")
+        ):
             time.sleep(0.01)
         seconds = time.perf_counter() - started
         child.terminate()

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from desnow.configs.recipe import Share, Table
 
@@ -54,6 +54,13 @@ class YardConfig(Table):
     preset: Lower | None = None
     crf: Annotated[float, Field(ge=0, le=63)] | None = None
     cameras: dict[Annotated[str, Field(max_length=100), AfterValidator(_check_name)], CameraConfig]
+
+    @field_validator("cameras", mode="before")
+    @classmethod
+    def _check_shape(cls, cameras: object) -> object:
+        if not isinstance(cameras, dict) or not all(isinstance(camera, dict) for camera in cameras.values()):
+            raise ValueError('write each camera as [cameras.NAME], with input = "..." below it')
+        return cameras
 
     @model_validator(mode="after")
     def _check_count(self) -> Self:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from desnow.model.planes import Array
+from desnow.model.planes import Array, Memory
 
 THUMBNAIL_SIZE = (128, 96)
 REGION = (61, 7)  # wider than tall, as distance changes mostly from the foot of a picture to its top
@@ -36,6 +36,14 @@ class VeilEstimator:
     def __init__(self) -> None:
         self._frames = 0
         self._veil = Veil(np.ones(1, np.float32), np.zeros(3, np.float32))
+
+    @property
+    def memory(self) -> Memory:
+        return {"frames": np.array(self._frames), **self._veil._asdict()}
+
+    @memory.setter
+    def memory(self, memory: Memory) -> None:
+        self._frames, self._veil = int(memory["frames"]), Veil(memory["transmission"], memory["airlight"])
 
     def update(self, thumbnail: Array) -> Veil:
         """Take a frame as float32 RGB of `THUMBNAIL_SIZE`."""

@@ -12,6 +12,11 @@ OPTIONAL_PACKAGES = {
     *("tensorrt_rtx", "torch_tensorrt"),
 }
 
+_AFTER_SCHEME = re.compile(
+    r"((?:rtsp|rtps|rstp|http)s?[:;]?[/\\]+|\w://)(?:.*@|\S*(?:pass|pwd|token)\S*)", re.IGNORECASE
+)
+_LOGIN_AND_HOST = re.compile(r"(?<![\w/])(\w+):(?![/\\])\S+@(?=[\w.-]+(?:[:/\\]|\s|$))")
+
 
 class DesnowError(Exception):
     """A failure whose message, one line, names the cause."""
@@ -22,12 +27,8 @@ class DesnowError(Exception):
 
 def redacted(text: str) -> str:
     """For an address given where a file or a number belongs, or mistyped. A path has lost one of its slashes."""
-    return re.sub(
-        r"((?:rtsp|rtps|rstp|http)s?[:;]?[/\\]+|\w://)(?:.*@|\S*(?:pass|pwd|token)\S*)",
-        r"\1***",
-        text,
-        flags=re.IGNORECASE,
-    )
+    text = _AFTER_SCHEME.sub(r"\1***", text)
+    return _LOGIN_AND_HOST.sub(r"\1:***@", text)
 
 
 def describe_invalid(error: ValidationError) -> str:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Memory = dict[str, Array]
+"""What a stage holds of earlier frames, in a form that can be stored."""
 
 NEUTRAL_CHROMA = 128
 

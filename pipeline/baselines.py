@@ -12,10 +12,13 @@ from desnow.model.errors import DesnowError
 from desnow.model.simulator.samples import FPS, snowy_texture
 from desnow.model.simulator.shots import Shot
 from desnow.pipeline.clips import video_frame
+from desnow.pipeline.demuxing import file_url
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.frames import Frame
-from desnow.pipeline.sink import FileSink
-from desnow.pipeline.source import FileSource, Item, file_url
+from desnow.pipeline.recording.reader import TrackFrame
+from desnow.pipeline.recording.sink import FileSink
+from desnow.pipeline.recording.source import FileSource, Item
+from desnow.pipeline.recording.writer import Writing
 from desnow.pipeline.threads import run_stages
 
 SIMULATED_FRAMES = 30
@@ -39,19 +42,23 @@ def filter_fps(source_path: Path, target: Path, encoding: Encoding, name: str, a
     stopwatch = Stopwatch()
 
     def apply(items: Iterator[Item]) -> Iterator[Item]:
-        graph, first = av.filter.Graph(), source.first_frame
+        graph, first = av.filter.Graph(), source.traits.first_frame
         entry = graph.add_buffer(None, first.width, first.height, first.format, time_base=first.time_base)
         graph.link_nodes(entry, graph.add(name, arguments), graph.add("buffersink")).configure()
         for item in items:
-            if not isinstance(item, Frame):
+            if not isinstance(item, TrackFrame):
                 yield item
                 continue
             graph.vpush(item.video)
             with suppress(av.BlockingIOError):
                 while True:
-                    yield Frame.of(graph.vpull())
+                    frame = Frame.of(graph.vpull())
+                    yield TrackFrame(frame.picture, frame.video, item.track, item.boundary)
 
-    with FileSource(source_path, use_gpu=True) as source, FileSink(target, source, encoding, compare=False) as sink:
+    with (
+        FileSource(source_path, use_gpu=True) as source,
+        FileSink(target, source, Writing(encoding, keep_size=True), name) as sink,
+    ):
         run_stages({"decode": lambda _: source, "filter": apply, "encode": sink}, stopwatch.count)
     return stopwatch.fps()
 

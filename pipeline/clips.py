@@ -13,7 +13,7 @@ from desnow.pipeline.files import VIDEO_SUFFIXES
 from desnow.pipeline.frames import Frame, fill
 from desnow.pipeline.images.reading import is_image, read_image
 from desnow.pipeline.images.still import FORMATS_BY_SUFFIX
-from desnow.pipeline.source import FileSource
+from desnow.pipeline.recording.source import FileSource
 
 MEDIA_SUFFIXES = VIDEO_SUFFIXES | FORMATS_BY_SUFFIX.keys()
 
@@ -32,7 +32,7 @@ def read_clip(path: Path, max_frames: int) -> Planes:
     if is_image(path):
         return stack([read_image(path).picture.as_planes().rounded()])
     with FileSource(path) as source:
-        size = source.first_frame.width, source.first_frame.height
+        size = source.traits.first_frame.width, source.traits.first_frame.height
         return stack([_planes(frame.video.reformat(*size)) for frame in islice(source.frames(), max_frames)])
 
 

@@ -1,8 +1,17 @@
 """Timestamps that a muxer will accept."""
 
 from fractions import Fraction
+from typing import NamedTuple
 
 JUMP_S = Fraction(1, 2)
+MAX_TICKS = 2**56  # only damage gives more, and sums of such times would overflow
+
+
+class ClockState(NamedTuple):
+    offset: int
+    last: int | None = None
+    expected: int = 0
+    mended: int = 0
 
 
 class RisingClock:
@@ -10,19 +19,16 @@ class RisingClock:
 
     def __init__(self, time_base: Fraction, origin_s: Fraction = Fraction(0)) -> None:
         self._jump_ticks = JUMP_S / time_base
-        self._offset = -round(origin_s / time_base)
-        self._last: int | None = None
-        self._expected = 0
-        self.mended = 0
+        self.state = ClockState(-round(origin_s / time_base))
 
     def place(self, ticks: int | None, duration_ticks: int) -> int:
-        placed = self._expected if ticks is None else ticks + self._offset
-        if self._last is not None and placed <= self._last:
-            self.mended += 1
-            if self._last - placed > self._jump_ticks:  # recordings joined end to end: move all that follows
-                self._offset += self._expected - placed
-                placed = self._expected
+        offset, last, expected, mended = self.state
+        placed = expected if ticks is None or abs(ticks) > MAX_TICKS else ticks + offset
+        if last is not None and placed <= last:
+            mended += 1
+            if last - placed > self._jump_ticks:  # recordings joined end to end: move all that follows
+                offset, placed = offset + expected - placed, expected
             else:
-                placed = self._last + 1
-        self._last, self._expected = placed, placed + max(duration_ticks, 1)
+                placed = last + 1
+        self.state = ClockState(offset, placed, placed + max(duration_ticks, 1), mended)
         return placed

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from desnow.model.planes import Array
+from desnow.model.planes import Array, Memory
 from desnow.pipeline.pictures import Picture, shrunk
 
 THUMBNAIL = (32, 18)
@@ -16,15 +16,17 @@ class CutDetector:
     The median over a thumbnail's cells ignores a near flake or a lorry; the ratio ignores a fast camera.
     """
 
-    def __init__(self, first: Picture) -> None:
-        self._last = _thumbnail(first)
-        self._usual_change = 0.0
+    def __init__(self) -> None:
+        self.memory: Memory = {}
 
-    def is_cut(self, frame: Picture) -> bool:
-        last, self._last = self._last, _thumbnail(frame)
-        change, usual = float(np.median(np.abs(self._last - last))), self._usual_change
-        self._usual_change += (change - usual) / 4
-        return change > max(CUT_LEVELS, CUT_RATIO * usual)
+    def starts_scene(self, frame: Picture) -> bool:
+        """Also true of the first frame, and of one with another size or format."""
+        last, thumbnail, layout = self.memory, _thumbnail(frame), np.array(repr(frame.layout))
+        is_first = not last or last["layout"] != layout
+        change = 0.0 if is_first else float(np.median(np.abs(thumbnail - last["thumbnail"])))
+        usual = 0.0 if is_first else float(last["usual_change"])
+        self.memory = {"thumbnail": thumbnail, "layout": layout, "usual_change": np.array(usual + (change - usual) / 4)}
+        return bool(is_first) or change > max(CUT_LEVELS, CUT_RATIO * usual)
 
 
 def _thumbnail(frame: Picture) -> Array:

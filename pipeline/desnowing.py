@@ -1,10 +1,14 @@
-"""The three middle stages, for one stream of pictures: tile, infer and stitch."""
+"""The three middle stages, for one stream of pictures: tile, infer and stitch.
+
+Before an item, each can `remember` what it holds of earlier ones, and `recall` that in a later run.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple
 
 from desnow.model.dehaze import THUMBNAIL_SIZE, VeilEstimator
+from desnow.model.planes import Memory
 from desnow.pipeline.backends.interface import P, Session
 from desnow.pipeline.cuts import CutDetector
 from desnow.pipeline.pictures import Picture
@@ -26,24 +30,33 @@ class Tiler:
         self._open_session = open_session
         self._session: Session | None = None
         self._layout: object = None
-        self._cuts: CutDetector | None = None
+        self._cuts = CutDetector()
 
     def reset(self) -> None:
-        self._cuts = None
+        self._cuts = CutDetector()
 
     def __call__(self, picture: P) -> Work[P]:
         if self._session is None or self._layout != picture.layout:
-            self._session = self._cuts = None  # its memory is freed before the next one takes its own
+            self._session = None  # its memory is freed before the next one takes its own
             self._session, self._layout = self._open_session(picture), picture.layout
-        if self._cuts is None:
-            self._cuts, starts_scene = CutDetector(picture), True
-        else:
-            starts_scene = self._cuts.is_cut(picture)
-        return Work(picture, self._session, starts_scene, self._session.tile(picture))
+        return Work(picture, self._session, self._cuts.starts_scene(picture), self._session.tile(picture))
+
+    def remember(self, _: Picture) -> Memory:
+        return self._cuts.memory
+
+    def recall(self, _: Picture, memory: Memory) -> None:
+        self._cuts.memory = memory
 
 
-def infer(work: Work[P]) -> Work[P]:
-    return replace(work, payload=work.session.infer(work.payload, work.starts_scene))
+class Inferrer:
+    def __call__(self, work: Work[P]) -> Work[P]:
+        return replace(work, payload=work.session.infer(work.payload, work.starts_scene))
+
+    def remember(self, work: Work[P]) -> Memory:
+        return {} if work.starts_scene else work.session.history()
+
+    def recall(self, work: Work[P], memory: Memory) -> None:
+        work.session.restore(memory)
 
 
 class Stitcher:
@@ -61,13 +74,18 @@ class Stitcher:
         veil = self._veil.update(picture.thumbnail(*THUMBNAIL_SIZE))
         return picture.stretched(1 + self._dehaze * (1 / veil.transmission - 1), veil.airlight)
 
+    def remember(self, _: Work[P]) -> Memory:
+        return self._veil.memory
+
+    def recall(self, _: Work[P], memory: Memory) -> None:
+        self._veil.memory = memory
+
 
 class Stream(NamedTuple):
     tile: Tiler
-    infer: Callable[[Work[Any]], Work[Any]]
+    infer: Inferrer
     stitch: Stitcher
 
     def __call__(self, picture: P) -> P:
         """All three stages, on this thread."""
-        inferred: Work[P] = self.infer(self.tile(picture))
-        return self.stitch(inferred)
+        return self.stitch(self.infer(self.tile(picture)))

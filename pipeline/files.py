@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from desnow.model.errors import DesnowError
@@ -17,13 +17,19 @@ VIDEO_SUFFIXES = {
 }
 
 
+def is_pipe(path: Path) -> bool:
+    return str(path) == "-"
+
+
 def check_source(path: Path) -> None:
+    if is_pipe(path):
+        return
     if not path.exists():
         raise DesnowError(f"{path} does not exist")
     if path.is_dir():
         raise DesnowError(f"{path} is a folder, not a video or an image")
     if not path.is_file():
-        raise DesnowError(f"{path} is a pipe or a device, not a file")
+        raise DesnowError(f"{path} is a pipe or a device, not a file: to read a pipe, give -")
     if path.stat().st_size == 0:
         raise DesnowError(f"{path} is empty")
     if not os.access(path, os.R_OK):
@@ -50,25 +56,32 @@ def check_target(target: Path, source: Path | None, overwrite: bool) -> None:
 
 
 @contextmanager
-def appearing_whole(target: Path, overwrite: bool) -> Iterator[Path]:
+def appearing_whole(target: Path, overwrite: bool, dated_like: Path | None = None) -> Iterator[Path]:
     """Yield a hidden path to write to. It becomes `target` if the block succeeds, and is removed if not."""
-    destination = target.resolve()  # a link stays a link
-    with _named_failure(target):
-        workspace = tempfile.TemporaryDirectory(prefix=".desnow-", dir=destination.parent)
+    with writing_failures_named(target):
+        workspace = tempfile.TemporaryDirectory(prefix=".desnow-", dir=target.resolve().parent)
     with workspace as folder:
-        partial = Path(folder) / f"partial{target.suffix}"
-        yield partial
-        with _named_failure(target):
-            with partial.open("r+b") as file:
-                os.fsync(file.fileno())
-            check_target(target, None, overwrite)  # another program may have taken the name meanwhile
-            if destination.exists():
-                shutil.copymode(destination, partial)
-            partial.replace(destination)
+        yield (partial := Path(folder) / f"partial{target.suffix}")
+        put_in_place(partial, target, overwrite, dated_like)
+
+
+def put_in_place(partial: Path, target: Path, overwrite: bool, dated_like: Path | None = None) -> None:
+    destination = target.resolve()  # a link stays a link
+    with writing_failures_named(target):
+        if dated_like:
+            status = dated_like.stat()
+            with suppress(PermissionError):  # some network shares refuse
+                os.utime(partial, ns=(status.st_atime_ns, status.st_mtime_ns))
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        check_target(target, None, overwrite)  # another program may have taken the name meanwhile
+        if destination.exists():
+            shutil.copymode(destination, partial)
+        partial.replace(destination)
 
 
 @contextmanager
-def _named_failure(target: Path) -> Iterator[None]:
+def writing_failures_named(target: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -40,7 +40,7 @@ class Frame:
         video.make_writable()
         planes = plane_arrays(video)
         if video.format.is_rgb:
-            return cls(BgrPicture((planes[0],)), video)
+            return cls(BgrPicture((planes[0],), video.format.components[0].bits), video)
         return cls(YuvPicture(planes, video.format.components[0].bits, _coding(video)), video)
 
 
@@ -67,7 +67,9 @@ def _coding(video: av.VideoFrame) -> ColourCoding:
 @cache
 def _picture_format(name: str) -> str:
     pixels = av.VideoFormat(name)
-    return "bgr24" if pixels.is_rgb or pixels.has_palette else nearest_format(_YUV_FORMATS, name)
+    if pixels.is_rgb or pixels.has_palette:
+        return "bgr48le" if max(part.bits for part in pixels.components) > 8 else "bgr24"
+    return nearest_format(_YUV_FORMATS, name)
 
 
 def plane_arrays(video: av.VideoFrame) -> tuple[Array, ...]:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,27 @@ import av
 import numpy as np
 
 from desnow.model.errors import DesnowError
+from desnow.model.planes import Memory
+from desnow.pipeline.containers import MULTI_VIDEO_SUFFIXES
+from desnow.pipeline.demuxing import USUAL_FPS
 from desnow.pipeline.encoder import Encoding
-from desnow.pipeline.files import appearing_whole, check_target
-from desnow.pipeline.frames import Frame
+from desnow.pipeline.files import (
+    appearing_whole,
+    check_source,
+    check_target,
+    is_pipe,
+    put_in_place,
+    writing_failures_named,
+)
 from desnow.pipeline.images.reading import is_image, read_image
 from desnow.pipeline.images.still import FORMATS_BY_SUFFIX, as_stored
 from desnow.pipeline.images.writing import encode_image, image_format
-from desnow.pipeline.sink import FileSink
-from desnow.pipeline.source import USUAL_FPS, FileSource
+from desnow.pipeline.recording import extras
+from desnow.pipeline.recording.reader import TrackFrame
+from desnow.pipeline.recording.sink import FileSink
+from desnow.pipeline.recording.source import FileSource, Piece
+from desnow.pipeline.recording.workspace import CannotResumeError, Workspace, fingerprint, workspace_for
+from desnow.pipeline.recording.writer import Writing
 from desnow.pipeline.threads import Stage, run_stages
 
 Steps = Mapping[str, Callable[[Any], Any]]
@@ -28,6 +42,22 @@ MakeSteps = Callable[[float], Steps]
 
 OnProgress = Callable[[int, int | None], None]
 """Takes the frames done, and the frames expected if the file tells."""
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    target: Path
+    make_steps: MakeSteps
+    """Called once for each video track."""
+    writing: Writing
+    mark: str
+    """A tag for the output, that says what was done to it."""
+    piece: Piece = field(default_factory=Piece)
+    overwrite: bool = False
+    settings: Mapping[str, object] | None = None
+    """All that the steps' results depend on. Only a job that has them can be resumed, and its steps must be able to
+    `remember` and `recall`."""
 
 
 @dataclass(frozen=True)
@@ -42,66 +72,123 @@ class Outcome:
     """How long each stage was busy, rather than waiting for its neighbours."""
     notes: list[str]
     """Whatever was converted, mended or left out."""
+    lost_frames: int = 0
+    resumed_frames: int = 0
+    """Those of `frames` that an earlier run had done."""
 
     @property
     def fps(self) -> float:
-        return self.frames / self.seconds
+        return (self.frames - self.resumed_frames) / self.seconds
 
 
-def run_job(
-    source_path: Path,
-    target: Path,
-    make_steps: MakeSteps,
-    encoding: Encoding,
-    *,
-    compare: bool = False,
-    overwrite: bool = False,
-    on_progress: OnProgress | None = None,
-) -> Outcome:
-    if is_image(source_path):
-        if encoding != Encoding():
-            raise DesnowError(f"{source_path} is an image, and --codec, --preset and --crf are for video")
-        return _run_on_image(source_path, target, make_steps, compare, overwrite, on_progress)
-    started, frames = time.perf_counter(), 0
+def run_job(job: Job, on_progress: OnProgress | None = None) -> Outcome:
+    check_source(job.source)
+    if not is_pipe(job.source) and is_image(job.source):
+        if job.writing.encoding != Encoding() or job.piece != Piece() or is_pipe(job.target):
+            raise DesnowError(
+                f"{job.source} is an image, and --codec, --preset, --crf, --start, --end and - are for video"
+            )
+        return _run_on_image(job, on_progress)
+    if is_pipe(job.target):
+        return _run_on_video(job, None, on_progress)
+    check_target(job.target, job.source, job.overwrite)
+    with ExitStack() as held:
+        with writing_failures_named(job.target):
+            workspace = held.enter_context(workspace_for(job.target))
+            check_target(job.target, job.source, job.overwrite)  # the run that held it may just have finished
+            was_discarded = workspace.adopt(_identity(job))
+        try:
+            outcome = _run_on_video(job, workspace, on_progress)
+        except CannotResumeError:
+            workspace.discard_progress()
+            outcome, was_discarded = _run_on_video(job, workspace, on_progress), True
+        dated_like = None if is_pipe(job.source) else job.source
+        if workspace.extras.exists():
+            check_target(beside := job.target.with_name(job.target.name + extras.SUFFIX), job.source, overwrite=True)
+            put_in_place(workspace.extras, beside, overwrite=True, dated_like=dated_like)
+        put_in_place(workspace.partial, job.target, job.overwrite, dated_like)
+    outcome.notes.extend(["unfinished work on another input, or with other options, was discarded"] * was_discarded)
+    return outcome
 
-    def count_frame(_: None) -> None:
-        nonlocal frames
-        frames += 1
-        if on_progress:
-            on_progress(frames, expected_frames)
 
-    with FileSource(source_path, use_gpu=True) as source:
+def _can_resume(job: Job) -> bool:
+    return job.settings is not None and not is_pipe(job.source)
+
+
+def _identity(job: Job) -> object:
+    """Options at their defaults are left out, so that a release with a new one still knows the job."""
+    if not _can_resume(job):
+        return None
+    options = {**asdict(job.writing.encoding), **asdict(job.piece), "compare": job.writing.compare or None}
+    options |= job.settings or {}
+    return {"input": fingerprint(job.source)} | {key: value for key, value in options.items() if value is not None}
+
+
+def _run_on_video(job: Job, workspace: Workspace | None, on_progress: OnProgress | None) -> Outcome:
+    started, all_videos = time.perf_counter(), job.target.suffix.lower() in MULTI_VIDEO_SUFFIXES
+    with FileSource(job.source, job.piece, use_gpu=True, all_videos=all_videos) as source, ExitStack() as resources:
         if source.is_still:
             raise DesnowError(
-                f"{source_path} is a still image: save it as JPEG, PNG, TIFF or WebP, under a name that says so"
+                f"{job.source} is a still image: save it as JPEG, PNG, TIFF or WebP, under a name that says so"
             )
-        if target.suffix.lower() in FORMATS_BY_SUFFIX:
+        if job.target.suffix.lower() in FORMATS_BY_SUFFIX:
             raise DesnowError(
-                f"cannot write video to {target}, and {source_path} is not a JPEG, PNG, TIFF or WebP image"
+                f"cannot write video to {job.target}, and {job.source} is not a JPEG, PNG, TIFF or WebP image"
             )
-        check_target(target, source_path, overwrite)
-        expected_frames = source.expected_frames
+        expected = source.expected_frames
         try:
-            with appearing_whole(target, overwrite) as partial, FileSink(partial, source, encoding, compare) as sink:
-                middle = {name: _for_frames(step) for name, step in make_steps(float(source.fps)).items()}
-                stage_seconds = run_stages({"decode": lambda _: source, **middle, "encode": sink}, count_frame)
-        except av.FFmpegError as error:
-            raise DesnowError(f"could not turn {source_path} into {target}: {error.strerror}") from error
-        seconds = time.perf_counter() - started
+            journals = {track: workspace.journal(track) for track in source.readers if workspace and _can_resume(job)}
+            saved = extras.Extras(workspace.extras, job.target.name + extras.SUFFIX) if workspace else None
+            if saved:
+                resources.callback(saved.close)
+            path = workspace.partial if workspace else job.target
+            sink = resources.enter_context(FileSink(path, source, job.writing, job.mark, saved, journals.get))
+            memories = {
+                track: journal.memories
+                for track, journal in journals.items()
+                if journal.checkpoint and journal.checkpoint.remembered_by == job.writing.weights
+            }
+            steps = {track: job.make_steps(float(reader.fps)) for track, reader in source.readers.items()}
+            middle = {name: _stage(name, steps, memories, bool(journals)) for name in steps[source.main.stream.index]}
+            stages: dict[str, Stage] = {"decode": lambda _: source, **middle, "encode": sink}
+            stage_seconds = run_stages(stages, lambda done: on_progress(done, expected) if on_progress else None)
+        except (av.FFmpegError, OSError) as error:
+            raise DesnowError(f"could not turn {job.source} into {job.target}: {error.strerror}") from error
+        main, seconds, notes = sink.main, time.perf_counter() - started, source.notes() + sink.notes()
+        counts = source.lost_frames(), main.resumed_frames
         return Outcome(
-            *sink.size, source.decoder, sink.codec, frames, seconds, stage_seconds, source.notes() + sink.notes()
+            *main.size, source.main.decoded_by, main.codec, main.frames, seconds, stage_seconds, notes, *counts
         )
 
 
-def _run_on_image(
-    source: Path, target: Path, make_steps: MakeSteps, compare: bool, overwrite: bool, on_progress: OnProgress | None
-) -> Outcome:
+def _stage(name: str, steps: Mapping[int, Any], memories: dict[int, dict[str, Memory]], is_journalled: bool) -> Stage:
+    """Packets of other tracks pass by, and so keep their place among the frames."""
+
+    def run_step(item: Any) -> Any:
+        if not isinstance(item, TrackFrame):
+            return item
+        step = steps[item.track][name]
+        if item.boundary and is_journalled:
+            if memory := memories.get(item.track, {}).pop(name, None):
+                step.recall(item.picture, memory)
+            else:
+                item.boundary.memories[name] = step.remember(item.picture)
+        return replace(item, picture=step(item.picture))
+
+    def stage(items: Iterator[Any]) -> Iterator[Any]:
+        return map(run_step, items)
+
+    return stage
+
+
+def _run_on_image(job: Job, on_progress: OnProgress | None) -> Outcome:
+    source, target, compare, overwrite = job.source, job.target, job.writing.compare, job.overwrite
     started, file_format = time.perf_counter(), image_format(target)
     check_target(target, source, overwrite)
     still = read_image(source)
     stage_seconds = {"decode": time.perf_counter() - started}
     picture = still.picture
-    for name, step in make_steps(USUAL_FPS).items():
+    for name, step in job.make_steps(USUAL_FPS).items():
         step_started = time.perf_counter()
         picture = step(picture)
         stage_seconds[name] = time.perf_counter() - step_started
@@ -113,7 +200,7 @@ def _run_on_image(
     else:
         data, notes = encode_image(replace(still, pixels=pixels), file_format)
         notes = [*still.notes, *notes]
-    with appearing_whole(target, overwrite) as partial:
+    with appearing_whole(target, overwrite, source) as partial:
         partial.write_bytes(data)
         if on_progress:
             on_progress(1, 1)
@@ -122,12 +209,3 @@ def _run_on_image(
     return Outcome(
         width, height, "software", file_format.lower(), 1, time.perf_counter() - started, stage_seconds, notes
     )
-
-
-def _for_frames(step: Callable[[Any], Any]) -> Stage:
-    """Packets of other tracks pass by, and so keep their place among the frames."""
-
-    def stage(items: Iterator[Any]) -> Iterator[Any]:
-        return (Frame(step(item.picture), item.video) if isinstance(item, Frame) else item for item in items)
-
-    return stage

@@ -14,7 +14,7 @@ from desnow.pipeline.files import VIDEO_SUFFIXES
 from desnow.pipeline.images.reading import image_size, read_image
 from desnow.pipeline.images.still import Still
 from desnow.pipeline.pictures import Picture
-from desnow.pipeline.source import FileSource
+from desnow.pipeline.recording.source import FileSource
 
 SNOWY_NAMES = ("snow", "snowy", "syn", "synthetic", "smallsnow", "mediumsnow", "largesnow", "input", "lq")
 CLEAN_NAMES = ("clean", "gt", "target")

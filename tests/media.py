@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import ExitStack
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -66,6 +67,7 @@ def write_video(
     rotation=0,
     chapters=(),
     loops=1,
+    options=None,
     **tags,
 ):
     """`tags` are set on the encoder. Without `codec`, the file is Y4M or H.264, by its name."""
@@ -78,7 +80,8 @@ def write_video(
     count = len(clip.luma) * loops
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w") as container:
-        video = container.add_stream(codec, 25, {"crf": "12", "preset": "veryfast"} if codec == "libx264" else {})
+        defaults = {"crf": "12", "preset": "veryfast"} if codec == "libx264" else {}
+        video = container.add_stream(codec, 25, defaults | (options or {}))
         encoder = video.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = width, height, pixels
         encoder.time_base = Fraction(1, 1000 if times_ms else 25)
@@ -115,6 +118,35 @@ def decode(path, kind="video"):
 
     with av.open(f"file:{path}") as container:
         return list(container.decode(**{kind: 0}))
+
+
+def times(path):
+    return [frame.pts * frame.time_base for frame in decode(path)]
+
+
+def packets_of(path, kind):
+    import av
+
+    with av.open(path) as container:
+        return [(p.pts * p.time_base, bytes(p)) for p in container.demux(getattr(container.streams, kind)[0]) if p.size]
+
+
+def remux(sources, target, extend=lambda container: None):
+    """All the sources' tracks in one file. `extend` can add more, and return a function that writes their packets."""
+    import av
+
+    with ExitStack() as files:
+        output, packets = files.enter_context(av.open(target, "w")), []
+        for source in (files.enter_context(av.open(path)) for path in sources):
+            streams = [output.add_stream_from_template(stream, opaque=True) for stream in source.streams]
+            packets += [(packet, streams[packet.stream_index]) for packet in source.demux() if packet.size]
+        write_more = extend(output)
+        if write_more:
+            write_more()
+        for packet, stream in sorted(packets, key=lambda both: both[0].dts * both[0].time_base):
+            packet.stream = stream
+            output.mux(packet)
+    return target
 
 
 def read(path):

@@ -227,7 +227,7 @@ class Desnow:
 
 
 class Site(ThreadingHTTPServer):
-    """Serves a folder, MJPEG at /mjpeg, the same behind a login at /locked, and a redirect at /away?URL."""
+    """Serves a folder, MJPEG at /mjpeg or behind a login at /locked and /digest/MD5, and a redirect at /away?URL."""
 
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), partial(_SiteHandler, directory=folder))
@@ -249,7 +249,9 @@ class _SiteHandler(SimpleHTTPRequestHandler):
             and self.headers["Authorization"] != f"Basic {b64encode(f'owner:{PASSWORD}'.encode()).decode()}"
         ):
             self._begin(401, "WWW-Authenticate", 'Basic realm="camera"')
-        elif self.path in ("/mjpeg", "/locked"):
+        elif self.path.startswith("/digest/") and not self._has_right_digest(algorithm := self.path.split("/")[2]):
+            self._begin(401, "WWW-Authenticate", f'Digest realm="camera", nonce="n", algorithm={algorithm}')
+        elif self.path.startswith(("/mjpeg", "/locked", "/digest/")):
             self._begin(200, "Content-Type", "multipart/x-mixed-replace; boundary=frame")
             with suppress(OSError):
                 for bgr in cycle(to_bgr(footage(320, 192).snowy)):
@@ -260,6 +262,12 @@ class _SiteHandler(SimpleHTTPRequestHandler):
                     time.sleep(0.1)
         else:
             super().do_GET()
+
+    def _has_right_digest(self, algorithm):
+        def digest(text):
+            return hashlib.new(algorithm.replace("-", ""), text.encode()).hexdigest()
+
+        return digest(f"{digest(f'owner:camera:{PASSWORD}')}:n:{digest(f'GET:{self.path}')}") in str(self.headers)
 
     def _begin(self, status, *header):
         self.send_response(status)

@@ -59,7 +59,7 @@ def write_sound(path):
         ("in.mp4", lambda path: None, "in.mp4 does not exist"),
         ("two\nlines.mp4", lambda path: None, r"two\nlines.mp4 does not exist"),
         ("in.mp4", Path.touch, "is empty"),
-        ("in.mp4", Path.mkdir, "is a folder"),
+        ("in.mp4", Path.mkdir, "has no video or image"),
         ("in.mp4", lambda path: path.write_text("Not a film.\n" * 99), "is not a video"),
         ("in.txt", lambda path: path.write_text("Not a film.\n" * 999), "has no video"),
         ("in.wav", write_sound, "has no video"),
@@ -130,18 +130,18 @@ def test_help_names_the_other_commands():
 
 @posix_only
 @pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
-def test_a_signal_ends_the_run_and_leaves_nothing(pair, tmp_path, stop, status):
+def test_a_signal_ends_the_run_and_leaves_no_output(pair, tmp_path, stop, status):
     source = write_video(tmp_path / "in.mp4", pair.snowy, loops=100)
     with subprocess.Popen(
         command(source, tmp_path / "out.y4m"),
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.Signals[stop], signal.SIG_DFL),  # a background job inherits "ignore"
     ) as child:
-        while child.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".desnow-*/*")):
+        while child.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".desnow-*/partial*")):
             time.sleep(0.01)
         child.send_signal(signal.Signals[stop])
         assert (child.wait(60), child.stderr.read()) == (status, b"")
-    assert list(tmp_path.iterdir()) == [source]
+    assert {path for path in tmp_path.iterdir() if not any(path.glob("*.checkpoint"))} == {source}
 
 
 @posix_only

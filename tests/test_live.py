@@ -141,6 +141,7 @@ def test_a_wrong_password_says_so(rig, server, end):
     "arguments",
     [
         ["rtps://u:hunter2@127.0.0.1/x", "out.mkv"],
+        ["u:hunter2@127.0.0.1:554/x", "out.mkv"],
         ["rtsp:/u:hunter2@127.0.0.1/x", "out.mkv"],
         ["rtsp://u:hunter2@127.0.0.1:99999/x", "out.mkv"],
         ["rtsp://u:hunter2@127.0.0.1:1/x", "out.avi"],
@@ -244,6 +245,39 @@ def test_a_finished_playlist_is_read_whole_and_ends(rig):
     done = run(rig(Site(rig.folder)).url + "/done.m3u8", rig.folder / "out.mp4", "--strength", 0)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (0, "Sent 60 frames: 0 passed through, 0 dropped")
     assert [stamp_of(luma) for luma in lumas_of(decode(rig.folder / "out.mp4"))] == list(range(60))
+
+
+def test_a_playlist_that_ends_is_a_camera_that_left(rig):
+    camera = rig(FakeCamera(str(rig.folder / "live.m3u8"), muxer="hls", options={"hls_time": "1"}))
+    site, port = rig(Site(rig.folder)), free_port()
+    desnow = rig.desnow(
+        site.url + "/live.m3u8", target := rig.folder / "out.mkv", "--strength", 0, "--listen", port, port=port
+    )
+    wait_until(lambda: desnow.status()[0]["frames_sent"] > 15)
+    camera.stop()
+    desnow.wait_for_log("left or went silent")
+    asked = len(site.requests)
+    wait_until(lambda: len(site.requests) > asked + 15)
+    assert desnow.process.poll() is None
+    desnow.process.terminate()
+    desnow.process.wait()
+    assert_rising(stamp_of(luma) for luma in lumas_of(decode(target)))
+
+
+@pytest.mark.parametrize("algorithm", ["MD5", "SHA-256"])
+def test_digest_logins_work_and_a_wrong_one_is_sent_once(rig, algorithm):
+    site = rig(Site(rig.folder))
+    done = run(site.url.replace("//", "//owner:wrong@") + f"/digest/{algorithm}", rig.folder / "out.mkv")
+    assert ("refused the user name" in done.stderr, len(site.requests)) == (True, 2)
+    assert recorded(rig, site.url.replace("//", f"//{LOGIN}@") + f"/digest/{algorithm}", 2)[0]
+
+
+def test_a_download_that_lacks_a_part_fails(rig):
+    write_video(rig.folder / "a.ts", footage(320, 192).snowy)
+    entries = "".join(f"#EXTINF:1,\n{name}.ts\n" for name in "ab")
+    (rig.folder / "list.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n{entries}#EXT-X-ENDLIST\n")
+    done = run(rig(Site(rig.folder)).url + "/list.m3u8", rig.folder / "out.mkv")
+    assert (done.returncode, done.stderr.endswith("status 404\n"), "Traceback" in done.stderr) == (1, True, False)
 
 
 @pytest.mark.parametrize("way", ["redirect", "playlist", "local file"])

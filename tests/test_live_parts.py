@@ -68,6 +68,7 @@ def test_a_cameras_own_steps_outlast_jitter_and_sound_follows_a_jump():
     assert placed == pytest.approx([0, 0.2, 0.4, 0.6, 0.8])
     assert timeline.place_sound(9.1, 0.1, 7.9) == pytest.approx(0.7)
     assert timeline.place_sound(9.1, 0.1, 7.9) is None
+    assert timeline.place_sound(None, 0.1, 7.9) == pytest.approx(0.8)
     assert timeline.place_sound(500, 0.1, 8) == pytest.approx(0.9)
 
 

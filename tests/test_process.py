@@ -6,7 +6,7 @@ import av
 import numpy as np
 import psutil
 import pytest
-from media import decode, psnr, read, snowy_pair, write_video
+from media import decode, packets_of, psnr, read, snowy_pair, times, write_video
 
 import desnow
 from desnow.pipeline.frames import Frame
@@ -21,15 +21,6 @@ def convert(pair, tmp_path):
         return source, tmp_path / target, desnow.process(source, tmp_path / target, **options or {})
 
     return convert
-
-
-def times(path):
-    return [frame.pts * frame.time_base for frame in decode(path)]
-
-
-def audio_packets(path):
-    with av.open(path) as container:
-        return [(p.pts * p.time_base, bytes(p)) for p in container.demux(audio=0) if p.size]
 
 
 @pytest.mark.parametrize("backend", ["openvino", "torch"])
@@ -100,7 +91,7 @@ def test_y4m_keeps_its_rate_and_length(convert):
 
 def test_audio_is_copied_exactly(convert):
     source, target, report = convert("in.mp4", "out.mp4", audio="aac")
-    assert audio_packets(target) == audio_packets(source) != []
+    assert packets_of(target, "audio") == packets_of(source, "audio") != []
     assert report.notes == []
     with av.open(target) as container:
         assert container.streams.audio[0].language == "swe"
@@ -180,7 +171,7 @@ def test_colour_tags_depth_and_aspect_are_kept(convert, pixels, tags, compare):
 @pytest.mark.parametrize("pixels", ["bgr0", "bgra", "gbrp10le"])
 def test_rgb_keeps_its_colours_as_yuv(convert, pixels):
     source, target, report = convert("in.mkv", "out.mp4", {"strength": 0, "crf": 0}, codec="ffv1", pixels=pixels)
-    assert report.notes == [f"pixels were converted from {pixels} to yuv444p"]
+    assert report.notes == [f"pixels were converted from {pixels} to yuv444p{'10le' * pixels.endswith('le')}"]
     before, after = (decode(path)[0].to_ndarray(format="bgr24") for path in (source, target))
     assert psnr(before, after) > 45
 

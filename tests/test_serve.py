@@ -113,6 +113,13 @@ def test_on_loopback_only_its_own_names_are_served(rig):
     assert serve(rig, {"a": {"input": "camera:987"}}, desnow.port).process.wait(30) == 1
 
 
+def test_a_damaged_model_fails_healthz_before_any_picture_comes(rig):
+    (rig.folder / "empty").mkdir()
+    desnow = serve(rig, {"a": {"input": "camera:987"}}, model="empty")
+    desnow.wait_for_log("the model failed")
+    assert desnow.get("/healthz")[0] == 503
+
+
 def test_another_address_needs_a_token(rig, monkeypatch):
     refused = serve(rig, {"a": {"input": "camera:987"}}, listen=f"0.0.0.0:{free_port()}")
     assert (refused.process.wait(30), "set a token" in refused.log) == (1, True)
@@ -182,6 +189,7 @@ class TestConfig:
         ("text", "cause"),
         [
             ("", "cameras: Field required"),
+            ("[[cameras]]", "as [cameras.NAME]"),
             ("[cameras]", "from 1 to 256"),
             (GOOD + "strenght = 1", "cameras.a.strenght"),
             (GOOD + "strength = 2", "cameras.a.strength"),

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -5,12 +6,14 @@ from typer import Argument, BadParameter, Exit, Option
 
 from desnow._version import __version__
 from desnow.commands import options
-from desnow.commands.console import progress_bar, results, say, summarise, write_json
-from desnow.engine import MIN_TILE_PX
+from desnow.commands.console import model_line, progress_bar, results, say, summarise, write_json
+from desnow.commands.folder import run_folder
+from desnow.engine import MIN_TILE_PX, VIDEO_MODEL
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.files import check_target
 from desnow.pipeline.live.address import is_live, is_url
-from desnow.processing import process
+from desnow.pipeline.recording.source import Piece
+from desnow.processing import Processor
 
 
 def _show_version(asked: bool) -> None:
@@ -19,8 +22,16 @@ def _show_version(asked: bool) -> None:
         raise Exit
 
 
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\s*(\d+:){0,2}(\d+[.,]?\d*|\.\d+)\s*", text):
+        raise BadParameter("give seconds, MM:SS or HH:MM:SS")
+    return sum(float(part) * 60**place for place, part in enumerate(text.replace(",", ".").split(":")[::-1]))
+
+
 def command(
-    source: Annotated[str, Argument(metavar="IN", help="A video, an image, rtsp://, http:// or camera:0. Only read.")],
+    source: Annotated[
+        str, Argument(metavar="IN", help="A video, image or folder; - for stdin; rtsp://, http://, camera:0.")
+    ],
     target: Annotated[
         str, Argument(metavar="OUT", help=".mp4, .mkv, .y4m...; .jpg, .png...; rtsp://, or - for stdout.")
     ],
@@ -32,6 +43,8 @@ def command(
         int | None, Option(min=MIN_TILE_PX, help="Largest side of a tile. Default: the model's own.")
     ] = None,
     compare: Annotated[bool, Option("--compare", help="Write before and after, side by side.")] = False,
+    start: Annotated[float | None, Option(parser=_seconds, metavar="TIME", help="Begin here: 90, or 1:30.")] = None,
+    end: Annotated[float | None, Option(parser=_seconds, metavar="TIME", help="Stop here.")] = None,
     codec: options.Codec = None,
     preset: options.Preset = None,
     crf: options.Crf = None,
@@ -45,38 +58,32 @@ def command(
     quiet: options.Quiet = False,
     _version: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show it.")] = False,
 ) -> None:
-    """Remove falling snow from the video, image or live stream IN, and write the result to OUT."""
+    """Remove falling snow from the video, image, folder or live stream IN, and write the result to OUT."""
     if report:
         check_target(report, Path(source), overwrite=True)
-    if is_live(source) or is_url(target) or target == "-":
+    encoding, piece = Encoding(codec, preset, crf), Piece(start, end)
+    if is_live(source) or is_url(target):
         from desnow.commands.live import run_live
 
+        if piece != Piece():
+            raise BadParameter("--start and --end are for files")
         camera = {"input": source, "output": target, "strength": strength, "dehaze": dehaze, "size": size, "fps": fps}
-        settings, encoding = {"model": model, "backend": backend, "tile": tile}, Encoding(codec, preset, crf)
+        settings = {"model": model, "backend": backend, "tile": tile}
         run_live(
             camera, settings, encoding, listen=listen, compare=compare, overwrite=overwrite, report=report, quiet=quiet
         )
         return
     if (size, fps, listen) != (None, None, None):
         raise BadParameter("--size, --fps and --listen are for live streams")
+    processor = Processor(model, encoding, piece, compare, backend=backend, strength=strength, dehaze=dehaze, tile=tile)
+    if source and Path(source).is_dir():
+        processor.engine_for(model or VIDEO_MODEL)  # a wrong option is one error, and not one for each file
+        run_folder(Path(source), Path(target), processor, overwrite, report, quiet)
+        return
     with progress_bar("Removing snow", quiet=quiet) as on_progress:
-        done = process(
-            source,
-            target,
-            model=model,
-            backend=backend,
-            strength=strength,
-            dehaze=dehaze,
-            tile=tile,
-            codec=codec,
-            preset=preset,
-            crf=crf,
-            compare=compare,
-            overwrite=overwrite,
-            on_progress=on_progress,
-        )
+        done = processor(source, target, overwrite, on_progress)
     if report:
         write_json(report, done.as_dict())
     if not quiet:
-        say(f"Model {done.model} on {done.backend} ({done.device}, {done.precision}): {done.backend_reason}")
+        say(model_line(done))
         summarise(done, Path(target))

@@ -12,14 +12,23 @@ from rich.text import Text
 
 from desnow.pipeline.files import appearing_whole
 from desnow.pipeline.job import OnProgress, Outcome
+from desnow.processing import Report
 
 # Markup is off, so that brackets and colons in users' file names stay text.
 messages = Console(stderr=True, markup=False, emoji=False, highlight=False)
 results = Console(markup=False, emoji=False, highlight=False)
 
 
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def say(line: str) -> None:
-    messages.print("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line), soft_wrap=True)
+    messages.print(printable(line), soft_wrap=True)
+
+
+def model_line(done: Report) -> str:
+    return f"Model {done.model} on {done.backend} ({done.device}, {done.precision}): {done.backend_reason}"
 
 
 class _Sayer(logging.Handler):
@@ -37,6 +46,8 @@ def show_notes(shown: bool) -> None:
 def summarise(outcome: Outcome, target: Path) -> None:
     if outcome.frames > 1:
         say(f"Decoded by {outcome.decoder}, encoded by {outcome.codec}")
+    if outcome.resumed_frames:
+        say(f"Carried on after frame {outcome.resumed_frames}")
     amount = f"{outcome.frames} frames" if outcome.frames > 1 else f"{outcome.width}×{outcome.height}"
     say(f"Wrote {target}: {amount} in {outcome.seconds:.1f} s" + f", {outcome.fps:.1f} fps" * (outcome.frames > 1))
     for note in outcome.notes:

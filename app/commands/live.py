@@ -1,6 +1,5 @@
 """`desnow IN OUT`, where either is live."""
 
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -53,7 +52,7 @@ def run_live(
     shaping.check()
     camera = Camera(status, source, output, partial(model.new_stream, config), shaping, alone=True)
     try:
-        watch(model, [camera], place, os.environ.get("DESNOW_TOKEN"), restart=False)
+        watch(model, [camera], place, None, restart=False)
     finally:
         if report:
             write_json(report, {"version": __version__} | status.as_dict())

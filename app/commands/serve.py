@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -14,4 +13,4 @@ def command(
 ) -> None:
     """Clean many cameras with one model, and show them on a page, until stopped."""
     yard, model, cameras = read_yard(file)
-    watch(model, cameras, yard.listen, yard.token or os.environ.get("DESNOW_TOKEN"), restart=True)
+    watch(model, cameras, yard.listen, yard.token, restart=True)

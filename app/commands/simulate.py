@@ -3,14 +3,16 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
+from desnow._version import __version__
 from desnow.commands import options
 from desnow.commands.console import progress_bar, summarise
 from desnow.model.planes import Planes
 from desnow.model.simulator.shots import Intensity, Shot, SnowMaker
 from desnow.model.simulator.weather import Lighting
 from desnow.pipeline.encoder import Encoding
-from desnow.pipeline.job import Steps, run_job
+from desnow.pipeline.job import Job, Steps, run_job
 from desnow.pipeline.pictures import Picture
+from desnow.pipeline.recording.writer import Writing
 
 
 def command(
@@ -48,8 +50,7 @@ def command(
         return {"simulate": add_snow}
 
     with progress_bar("Adding snow", quiet=quiet) as on_progress:
-        outcome = run_job(
-            source, target, steps, Encoding(codec, preset, crf), overwrite=overwrite, on_progress=on_progress
-        )
+        writing, mark = Writing(Encoding(codec, preset, crf)), f"Simulated snow added by desnow {__version__}"
+        outcome = run_job(Job(source, target, steps, writing, mark, overwrite=overwrite), on_progress)
     if not quiet:
         summarise(outcome, target)

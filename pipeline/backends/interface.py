@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from desnow.model.planes import Memory
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.tiling import Overlaps
 
@@ -34,6 +35,12 @@ class Session(Protocol):
 
     def stitch(self, picture: P, inferred: Any) -> P:
         """A new picture, without its snow."""
+
+    def history(self) -> Memory:
+        """Each of the model's states, with a row for each tile. Call it, and the next, between calls of `infer`."""
+
+    def restore(self, history: Memory) -> None:
+        """One that was made with other tiles is ignored."""
 
 
 class Backend(Protocol):

@@ -11,7 +11,7 @@ import numpy as np
 
 from desnow.model.descriptor import Descriptor, Model
 from desnow.model.errors import DesnowError
-from desnow.model.planes import Pixels, Rgb, planewise
+from desnow.model.planes import Memory, Pixels, Rgb, planewise
 from desnow.pipeline.backends.interface import P, Plan
 from desnow.pipeline.pictures import Picture, padded
 from desnow.pipeline.tiling import Tiling
@@ -119,6 +119,21 @@ class OpenVinoSession:
             for request in self._requests:
                 request.wait()
         return corrections
+
+    def history(self) -> Memory:
+        return {name: np.concatenate([part.state.data for part in parts]) for name, parts in self._states().items()}
+
+    def restore(self, history: Memory) -> None:
+        shapes = self._descriptor.input_shapes(*self._tiling.tile_shape, self._tiling.count)
+        if all(name in history and list(history[name].shape) == shapes[name] for name in self._descriptor.state):
+            for name, parts in self._states().items():
+                for part, row in zip(parts, history[name], strict=True):
+                    part.state = ov.Tensor(row[None].astype(np.float32))
+
+    def _states(self) -> dict[str, list[Any]]:
+        """OpenVINO names a state by its input and its output, joined."""
+        by_request = [{part.name: part for part in request.query_state()} for request in self._requests]
+        return {name: [parts[f"{name}next_{name}"] for parts in by_request] for name in self._descriptor.state}
 
     def stitch(self, picture: P, corrections: list[Pixels]) -> P:
         correction, (height, width) = self._tiling.blend(corrections), picture.planes[0].shape[:2]

@@ -27,20 +27,21 @@ class Cleaner:
         """The planes, end to end."""
         planes = [part.view(1, 1, *shape) for part, shape in zip(self.frame.split(sizes), self.shapes, strict=True)]
         self._planes = planes[0].unbind(4)[::-1] if isinstance(like, BgrPicture) else planes
-        self._state = [
-            strength.new_zeros(shape).contiguous(memory_format=layout) for shape in tiled.state_shapes.values()
-        ]
+        self.state = {
+            name: strength.new_zeros(shape).contiguous(memory_format=layout)
+            for name, shape in tiled.state_shapes.items()
+        }
         self.outputs: Sequence[Tensor] = ()
         """The last picture's corrections and next state."""
 
     def __call__(self) -> None:
         seen = self._colours.for_model(self._planes, self._strength.dtype)
         seen = [part.contiguous(memory_format=self._layout) for part in seen]
-        self.outputs = self.tiled(*seen, self._strength, *self._state)
+        self.outputs = self.tiled(*seen, self._strength, *self.state.values())
         results = *self._colours.corrected(self._planes, self.outputs[: len(seen)]), *self.outputs[len(seen) :]
-        for buffer, result in zip((*self._planes, *self._state), results, strict=True):
+        for buffer, result in zip((*self._planes, *self.state.values()), results, strict=True):
             buffer.copy_(result)
 
     def forget(self) -> None:
-        for part in self._state:
+        for part in self.state.values():
             part.zero_()

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from desnow.export.runner import EngineRunner
-from desnow.model.planes import Array
+from desnow.model.planes import Array, Memory
 from desnow.pipeline.backends.interface import P
 from desnow.pipeline.device.cleaner import Cleaner
 from desnow.pipeline.pictures import Picture
@@ -78,6 +78,17 @@ class DeviceSession:
         host, has_arrived = inferred
         has_arrived.synchronize()
         return replace(picture, planes=(*self._planes_in(host), *picture.planes[3:]))
+
+    def history(self) -> Memory:
+        with self._api.stream(self._streams.compute):
+            return {name: part.to("cpu", copy=True).numpy() for name, part in self._cleaner.state.items()}
+
+    def restore(self, history: Memory) -> None:
+        state = self._cleaner.state
+        if all(name in history and history[name].shape == part.shape for name, part in state.items()):
+            with self._api.stream(self._streams.compute):
+                for name, part in state.items():
+                    part.copy_(torch.from_numpy(history[name]))
 
     def _planes_in(self, host: Tensor) -> list[Array]:
         samples, planes = host.numpy(), []

@@ -14,6 +14,7 @@ from desnow.pipeline.live.status import Status
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.threads import in_background
 
+FAILURE = "passing frames through, as the model failed: {}"
 RETRY_S = 30
 FLAKE_LEVELS = 8
 SAMPLE_STEP_PX = 4
@@ -47,7 +48,7 @@ class LiveCleaner:
             except Exception as error:  # whatever a runtime raises, the camera goes on
                 if can_wait:
                     raise DesnowError(first_line(error)) from error
-                status.report("model", "failed", f"passing frames through, as the model failed: {first_line(error)}")
+                status.report("model", "failed", FAILURE.format(first_line(error)))
                 self._stream, self._retry_at_s = None, time.monotonic() + RETRY_S
         status.passed_through += 1
         status.snow_share = 0

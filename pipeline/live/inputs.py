@@ -9,11 +9,10 @@ import av
 from av.container import InputContainer
 
 from desnow.model.errors import DesnowError
-from desnow.pipeline.files import check_source
+from desnow.pipeline.demuxing import open_file
 from desnow.pipeline.live.address import CAMERA_PREFIX, Address, is_live, is_url
 from desnow.pipeline.live.http import open_http
 from desnow.pipeline.live.rtsp import open_rtsp
-from desnow.pipeline.source import open_file
 
 
 @dataclass(frozen=True)
@@ -42,15 +41,16 @@ def parse_input(text: str) -> Input:
     return LocalCamera(text) if is_live(text) else Path(text)
 
 
-def open_input(source: Input, silence_s: float, resources: ExitStack) -> InputContainer:
+def open_input(source: Input, silence_s: float, resources: ExitStack) -> tuple[InputContainer, bool]:
+    """Also tells whether it is a finished recording."""
     if isinstance(source, Path):
-        check_source(source)
-        return resources.enter_context(open_file(source))
+        return resources.enter_context(open_file(source)), True
     try:
         if isinstance(source, LocalCamera):
-            return resources.enter_context(source.open())
+            return resources.enter_context(source.open()), False
         if source.is_rtsp:
-            return resources.enter_context(open_rtsp(source, silence_s))
-        return open_http(source, silence_s, resources)
+            return resources.enter_context(open_rtsp(source, silence_s)), False
+        container, has_length = open_http(source, silence_s, resources)
+        return container, has_length and bool(container.duration)
     except av.FFmpegError as error:
         raise DesnowError(f"cannot read {source}: {error.strerror}") from None

@@ -13,6 +13,7 @@ import av
 from av.container import OutputContainer
 
 from desnow.model.errors import DesnowError
+from desnow.pipeline.demuxing import file_url
 from desnow.pipeline.files import check_target
 from desnow.pipeline.frames import Packet
 from desnow.pipeline.live.address import Address, WrongPasswordError
@@ -20,7 +21,6 @@ from desnow.pipeline.live.programme import Programme
 from desnow.pipeline.live.retry import BackOff
 from desnow.pipeline.live.rtsp import SlowServerError, publish_rtsp
 from desnow.pipeline.live.status import Status
-from desnow.pipeline.source import file_url
 from desnow.pipeline.threads import in_background
 
 STDOUT = "-"

@@ -11,12 +11,12 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from desnow.model.errors import DesnowError
+from desnow.pipeline.audio import CONVERTED_AUDIO_HZ, AudioConverter
+from desnow.pipeline.demuxing import VideoTraits
 from desnow.pipeline.encoder import Encoding, add_video_stream
 from desnow.pipeline.frames import Packet
 from desnow.pipeline.live.receiver import Feed
 from desnow.pipeline.live.timeline import TIME_BASE
-from desnow.pipeline.source import VideoTraits
-from desnow.pipeline.tracks import CONVERTED_AUDIO_HZ, AudioConverter
 
 KEY_FRAME_EVERY_S = 1  # a reader sees nothing until one comes
 SPEECH_HZ = 16_000  # most cameras have no more, and at 48 kHz their sound would cost as much as their pictures

@@ -10,8 +10,8 @@ import av
 from av.container import InputContainer, OutputContainer
 
 from desnow.model.errors import DesnowError
+from desnow.pipeline.demuxing import IS_PYAV_18, LENIENT_TAGS
 from desnow.pipeline.live.address import Address
-from desnow.pipeline.source import IS_PYAV_18, LENIENT_TAGS
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ HANDSHAKE_S = 10
 KNOCKS, KNOCK_EVERY_S = 5, 1
 # PyAV 18 holds the GIL while a publish starts, so every camera waits for as long as this server does.
 PUBLISH_SILENCE_S = 0.8 if IS_PYAV_18 else 5
-OPTIONS = {"rtsp_transport": "tcp", "protocol_whitelist": "tcp,tls,rtp"}
+OPTIONS = {"rtsp_transport": "tcp", "protocol_whitelist": "tcp,tls,rtp", "tls_verify": "0"}  # cameras sign their own
 # The description has all that a decoder needs, and frames read while probing would come late.
 READ_OPTIONS = OPTIONS | {"probesize": "32", "fpsprobesize": "0", "allowed_media_types": "video+audio"}
 

@@ -37,8 +37,10 @@ class Timeline:
 
     def place_sound(self, stamp_s: float | None, duration_s: float, now_s: float) -> float | None:
         """None for sound that comes before the pictures, or that would overlap what was already played."""
-        if stamp_s is None or self._last_s is None or self._sound_offset_s is None:
+        if self._last_s is None or self._sound_offset_s is None:
             return None
+        if stamp_s is None:  # of several frames in one RTP packet, only the first has a time
+            stamp_s = self._sound_end_s - self._sound_offset_s
         picture_s = self._last_s + now_s - self._last_arrival_s
         if abs(stamp_s + self._sound_offset_s - picture_s) > JUMP_S:
             self._sound_offset_s = picture_s - stamp_s
