@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,14 @@ class VideoTraits:
         """How players turn and mirror the frames."""
         matrix = self.first_frame.side_data.get("DISPLAYMATRIX")
         return None if matrix is None else np.frombuffer(matrix, np.int32).tolist()
+
+    @cached_property
+    def quarters_to_upright(self) -> int:
+        """Clockwise. A mirror that leaves the sky at the top does not count."""
+        _, down_per_column, _, _, down_per_row, *_ = self.display_matrix or (1, 0, 0, 0, 1)
+        if abs(down_per_column) > abs(down_per_row):
+            return 1 if down_per_column > 0 else 3
+        return 2 if down_per_row < 0 else 0
 
 
 def file_url(path: Path) -> str:

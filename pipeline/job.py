@@ -1,7 +1,7 @@
 """One file in, one out, through any stages that turn a picture into a picture."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -29,7 +29,7 @@ from desnow.pipeline.images.writing import encode_image, image_format
 from desnow.pipeline.recording import extras
 from desnow.pipeline.recording.reader import TrackFrame
 from desnow.pipeline.recording.sink import FileSink
-from desnow.pipeline.recording.source import FileSource, Piece
+from desnow.pipeline.recording.source import FileSource, Item, Piece
 from desnow.pipeline.recording.workspace import CannotResumeError, Workspace, fingerprint, workspace_for
 from desnow.pipeline.recording.writer import Writing
 from desnow.pipeline.threads import Stage, run_stages
@@ -150,7 +150,12 @@ def _run_on_video(job: Job, workspace: Workspace | None, on_progress: OnProgress
             }
             steps = {track: job.make_steps(float(reader.fps)) for track, reader in source.readers.items()}
             middle = {name: _stage(name, steps, memories, bool(journals)) for name in steps[source.main.stream.index]}
-            stages: dict[str, Stage] = {"decode": lambda _: source, **middle, "encode": sink}
+            # Snow falls downwards, and the model does 2 dB worse on a frame that lies on its side.
+            stages: dict[str, Stage] = {
+                "decode": lambda _: _turned(source, source, 1),
+                **middle,
+                "encode": lambda items: sink(_turned(items, source, -1)),
+            }
             stage_seconds = run_stages(stages, lambda done: on_progress(done, expected) if on_progress else None)
         except (av.FFmpegError, OSError) as error:
             raise DesnowError(f"could not turn {job.source} into {job.target}: {error.strerror}") from error
@@ -159,6 +164,14 @@ def _run_on_video(job: Job, workspace: Workspace | None, on_progress: OnProgress
         return Outcome(
             *main.size, source.main.decoded_by, main.codec, main.frames, seconds, stage_seconds, notes, *counts
         )
+
+
+def _turned(items: Iterable[Item], source: FileSource, direction: int) -> Iterator[Item]:
+    for item in items:
+        if isinstance(item, TrackFrame) and (traits := source.readers[item.track].traits):
+            yield replace(item, picture=item.picture.turned(direction * traits.quarters_to_upright))
+        else:
+            yield item
 
 
 def _stage(name: str, steps: Mapping[int, Any], memories: dict[int, dict[str, Memory]], is_journalled: bool) -> Stage:

@@ -29,6 +29,13 @@ class Picture(ABC):
         """Equal for pictures that differ only in their pixels."""
         return self.bits, self.coding, [plane.shape for plane in self.planes]
 
+    def turned(self, quarters: int) -> Self:
+        """Clockwise."""
+        codes = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
+        if quarters % 4 == 0:
+            return self
+        return replace(self, planes=tuple(cv2.rotate(plane, codes[quarters % 4]) for plane in self.planes))
+
     def copy(self) -> Self:
         return replace(self, planes=tuple(plane.copy() for plane in self.planes))
 

@@ -13,6 +13,7 @@ import pytest
 from media import command, decode, packets_of, psnr, read, remux, run, snowy_pair, times, write_video
 
 import desnow
+from desnow.model.planes import Planes
 from desnow.pipeline.frames import Frame
 
 GPRMC = b"$GPRMC,080000,A,5918.0,N,01800.0,E"
@@ -206,6 +207,17 @@ def test_interlacing_and_field_order_are_kept(pair, tmp_path, top_first):
     with av.open(source) as before, av.open(target) as after:
         assert after.streams.video[0].codec_context.field_order == before.streams.video[0].codec_context.field_order > 1
     assert decode(target)[5].interlaced_frame
+
+
+@pytest.mark.parametrize("rotation", [90, -90, 180])
+@pytest.mark.parametrize("pixels", ["yuv420p", "yuv422p"])
+def test_the_model_sees_frames_upright(pair, tmp_path, rotation, pixels):
+    stored = Planes(*(np.rot90(plane, -rotation // 90, (-2, -1)) for plane in pair.snowy))
+    for name, clip, kind in (("upright", pair.snowy, {}), ("turned", stored, {"rotation": rotation})):
+        source = write_video(tmp_path / f"{name}.mkv", clip, codec="ffv1", pixels=pixels, **kind)
+        desnow.process(source, tmp_path / f"{name}.y4m")
+    shown = np.rot90(read(tmp_path / "turned.y4m").luma, rotation // 90, (1, 2))
+    assert psnr(shown, read(tmp_path / "upright.y4m").luma) > (99 if pixels == "yuv420p" else 55)
 
 
 def test_a_mirror_is_kept(base, tmp_path):
