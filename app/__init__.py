@@ -12,14 +12,20 @@ from typing import TYPE_CHECKING
 from desnow._version import __version__
 
 if TYPE_CHECKING:
-    from desnow.desnower import Desnower
+    from desnow.desnower import Cleaned, Desnower
     from desnow.model.errors import DesnowError
     from desnow.processing import Report, process
 
-__all__ = ["DesnowError", "Desnower", "Report", "__version__", "process"]
+__all__ = ["Cleaned", "DesnowError", "Desnower", "Report", "__version__", "process"]
 
 # Loaded on first use, so that `import desnow` brings in no codec or runtime.
-_HOMES = {"Desnower": "desnower", "DesnowError": "model.errors", "Report": "processing", "process": "processing"}
+_HOMES = {
+    "Cleaned": "desnower",
+    "Desnower": "desnower",
+    "DesnowError": "model.errors",
+    "Report": "processing",
+    "process": "processing",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -38,10 +38,15 @@ class Engine:
         self.settings = check_settings(settings)
         self.model = open_model(self.settings.model)
         self.model.check_weights()
+        self.weights_sha256 = self.model.weights_sha256()
         self.choice = choose_backend(self.settings.backend, self.model, full_precision)
 
-    def new_stream(self, overlaps: Overlaps = "blend", streams: int = 1, **own_settings: float) -> Stream:
+    def new_stream(
+        self, overlaps: Overlaps = "blend", streams: int = 1, with_masks: bool = False, **own_settings: float
+    ) -> Stream:
         """The stages that hold one stream's history."""
         settings = self.settings.model_copy(update=own_settings)
         plan = Plan(settings.strength, settings.tile, overlaps, streams)
-        return Stream(Tiler(partial(self.choice.open_session, plan=plan)), Inferrer(), Stitcher(settings.dehaze))
+        return Stream(
+            Tiler(partial(self.choice.open_session, plan=plan)), Inferrer(), Stitcher(settings.dehaze, with_masks)
+        )

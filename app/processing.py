@@ -1,11 +1,9 @@
 """File to file."""
 
-import math
 import os
-from dataclasses import asdict, dataclass
-from functools import cache
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from desnow._version import __version__
 from desnow.engine import STILLS_MODEL, VIDEO_MODEL, Engine
@@ -15,12 +13,14 @@ from desnow.pipeline.backends import BackendName
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.files import is_pipe
 from desnow.pipeline.images.reading import is_image
-from desnow.pipeline.job import Job, OnProgress, Outcome, run_job
+from desnow.pipeline.images.series import Filter
+from desnow.pipeline.job import Job, OnProgress, Outcome
 from desnow.pipeline.live.address import is_url
+from desnow.pipeline.pictures import Picture
 from desnow.pipeline.recording.source import Piece
 from desnow.pipeline.recording.writer import Writing
-
-LONGEST_S = 1e9
+from desnow.pipeline.snow import claim_masks_folder
+from desnow.treatment import Task, Treatment
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,83 +58,106 @@ def process(
     compare: bool = False,
     start: float | None = None,
     end: float | None = None,
+    masks: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Report:
-    """Write the video or image `source` to `target` without its falling snow. The keywords are the command's options.
+    """Write the video, image or bag `source` to `target` without its snow. The keywords are the command's options.
 
     `on_progress(done, expected)` is called after each frame, on this thread; an exception from it cancels the run.
     Raises `DesnowError` if the job cannot be done, and then leaves no output. The same call carries on from there.
     """
     if is_url(os.fspath(source)) or is_url(os.fspath(target)):
         raise DesnowError("process takes files: for a live stream, run the desnow command or use Desnower")
-    processor = Processor(
-        model,
-        Encoding(codec, preset, crf),
-        Piece(start, end),
-        compare,
-        backend=backend,
-        strength=strength,
-        dehaze=dehaze,
-        tile=tile,
-    )
-    return processor(source, target, overwrite, on_progress)
+    removal = Removal(Encoding(codec, preset, crf), Piece(start, end), compare, model, backend, strength, dehaze, tile)
+    return removal.report_on(source, target, overwrite, Path(masks) if masks else None, on_progress)
 
 
-class Processor:
-    """Cleans any number of files with the same options, and loads each model once."""
+@dataclass(frozen=True)
+class Removal(Treatment):
+    """It loads each model once, however many files it cleans."""
 
-    def __init__(
-        self, model: str | Path | None, encoding: Encoding, piece: Piece, compare: bool, **settings: Any
-    ) -> None:
-        if not 0 <= (piece.start_s or 0) < min(math.inf if piece.end_s is None else piece.end_s, LONGEST_S):
-            raise DesnowError("start must be from 0, and before end")
-        self._model, self._encoding, self._compare = model, encoding, compare
-        self._piece = Piece(piece.start_s or None, piece.end_s if (piece.end_s or 0) < LONGEST_S else None)
-        self.engine_for = cache(lambda model: Engine(model=model, **settings))
+    verb: ClassVar[str] = "cleaned"
+    needs_history: ClassVar[bool] = True
 
-    def __call__(
+    model: str | Path | None = None
+    backend: BackendName = "auto"
+    strength: float = 1
+    dehaze: float = 0
+    tile: int | None = None
+    _engines: dict[object, Engine] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_engines": {}}
+
+    def engine(self, is_moving: bool) -> Engine:
+        if (model := self.model or (VIDEO_MODEL if is_moving else STILLS_MODEL)) not in self._engines:
+            self._engines[model] = Engine(
+                model=model, backend=self.backend, strength=self.strength, dehaze=self.dehaze, tile=self.tile
+            )
+        return self._engines[model]
+
+    def job(self, task: Task) -> Job:
+        engine = self.engine(_is_moving(task.source))
+        # A bundled model may be better in a later release, and is no reason to throw hours of work away.
+        model = engine.model.folder.name if engine.model.folder.parent == BUNDLED_FOLDER else engine.weights_sha256
+        return Job(
+            task.source,
+            task.target,
+            lambda _: engine.new_stream(with_masks=bool(task.masks))._asdict(),
+            Writing(self.encoding, self.compare, True, engine.weights_sha256, task.masks),
+            f"Processed: falling snow removed by desnow {__version__}",
+            self.piece,
+            task.overwrite,
+            engine.settings.model_dump(mode="json") | {"model": model},
+        )
+
+    def new_filter(self, is_moving: bool, name: str, with_masks: bool) -> Filter:
+        stream = self.engine(is_moving).new_stream(with_masks=with_masks)
+
+        def filtered(picture: Picture, starts_scene: bool) -> Picture:
+            if starts_scene:
+                stream.tile.reset()
+            return stream(picture)
+
+        return filtered
+
+    def facts(self, is_moving: bool) -> dict[str, Any]:
+        engine = self.engine(is_moving)
+        backend, piece = engine.choice.backend, {"start": self.piece.start_s, "end": self.piece.end_s}
+        return {
+            "version": __version__,
+            "model": str(engine.settings.model),
+            "weights_sha256": engine.weights_sha256,
+            "backend": backend.name,
+            "backend_reason": engine.choice.reason,
+            "device": backend.device,
+            "precision": backend.precision,
+            "options": engine.settings.model_dump(mode="json")
+            | asdict(self.encoding)
+            | {"compare": self.compare}
+            | piece,
+        }
+
+    def report_on(
         self,
         source: str | os.PathLike[str],
         target: str | os.PathLike[str],
         overwrite: bool,
+        masks: Path | None,
         on_progress: OnProgress | None,
-        *,
-        among_videos: bool = False,
     ) -> Report:
-        """`among_videos`: options that are for video are no mistake if this is an image."""
-        is_still = not is_pipe(Path(source)) and is_image(Path(source))
-        model = self._model or (STILLS_MODEL if is_still else VIDEO_MODEL)
-        encoding, piece = (Encoding(), Piece()) if is_still and among_videos else (self._encoding, self._piece)
-        engine = self.engine_for(model)
-        weights, settings = engine.model.weights_sha256(), engine.settings.model_dump(mode="json")
-        # A bundled model may be better in a later release, and is no reason to throw hours of work away.
-        is_bundled = engine.model.folder.parent == BUNDLED_FOLDER
-        job = Job(
-            Path(source),
-            Path(target),
-            lambda _: engine.new_stream()._asdict(),
-            Writing(encoding, self._compare, keep_size=True, weights=weights),
-            f"Processed: falling snow removed by desnow {__version__}",
-            piece,
-            overwrite,
-            settings | {"model": engine.model.folder.name if is_bundled else weights},
-        )
-        outcome, backend = run_job(job, on_progress), engine.choice.backend
-        if outcome.frames == 1 and engine.model.descriptor.state:
-            outcome.notes.append(f"no snow was removed, as {model} needs earlier frames: try --model {STILLS_MODEL}")
-        return Report(
-            **asdict(outcome),
-            version=__version__,
-            input=os.fspath(source),
-            output=os.fspath(target),
-            model=str(model),
-            weights_sha256=weights,
-            backend=backend.name,
-            backend_reason=engine.choice.reason,
-            device=backend.device,
-            precision=backend.precision,
-            options=settings
-            | asdict(encoding)
-            | {"compare": self._compare, "start": piece.start_s, "end": piece.end_s},
-        )
+        is_moving = _is_moving(Path(source))
+        if masks:
+            claim_masks_folder(masks)
+            masks = masks if is_moving else masks / f"{Path(source).stem}.png"
+        outcome = self.run(Task(Path(source), Path(target), overwrite, masks), on_progress)
+        if outcome.frames == 1 and (engine := self.engine(is_moving)).model.descriptor.state:
+            outcome.notes.append(
+                f"no snow was removed, as {engine.settings.model} needs earlier frames: try --model {STILLS_MODEL}"
+            )
+        return Report(**vars(outcome), input=os.fspath(source), output=os.fspath(target), **self.facts(is_moving))
+
+
+def _is_moving(source: Path) -> bool:
+    return is_pipe(source) or not is_image(source)

@@ -9,15 +9,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from versions import clips_in, desnowed, tmedian
 
 from desnow.engine import Engine
-from desnow.pipeline.clips import media_files, read_clip
-from desnow.pipeline.pictures import YuvPicture
 
 # Frigate's defaults.
 ROWS, THRESHOLD_LEVELS, LEAST_AREA, ADAPTATION = 100, 30, 10, 0.01
 LEAST_TRACK_FRAMES = 3
-MAX_FRAMES = 1000
 
 
 def motion_boxes(lumas):
@@ -65,28 +63,18 @@ def count(boxes, true_boxes):
     )
 
 
-def versions_of(snowy, engine):
-    stream, padded = engine.new_stream(), np.pad(snowy.luma, ((2, 2), (0, 0), (0, 0)), "edge")
-    return {
-        "snowy": snowy.luma,
-        "tmedian": np.stack([np.sort(padded[time : time + 5], 0)[2] for time in range(len(snowy.luma))]),
-        "desnow": np.stack([stream(YuvPicture.of(snowy.at(time))).planes[0] for time in range(len(snowy.luma))]),
-    }
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", type=Path, nargs="+")
     parser.add_argument("--model", default="fast")
     arguments = parser.parse_args()
     engine, totals = Engine(model=arguments.model, backend="auto"), {}
-    for folder in arguments.sets:
-        for path in media_files(folder / "snow"):
-            true_boxes = motion_boxes(read_clip(folder / "clean" / path.name, MAX_FRAMES).luma)
-            for name, lumas in versions_of(read_clip(path, MAX_FRAMES), engine).items():
-                counts = count(motion_boxes(lumas), true_boxes)
-                for row in (folder.name, "all"):
-                    totals.setdefault(row, {}).setdefault(name, Counter()).update(counts)
+    for set_name, snowy, clean in clips_in(arguments.sets):
+        true_boxes = motion_boxes(clean.luma)
+        for name, clip in {"snowy": snowy, "tmedian": tmedian(snowy), "desnow": desnowed(snowy, engine)}.items():
+            counts = count(motion_boxes(clip.luma), true_boxes)
+            for row in (set_name, "all"):
+                totals.setdefault(row, {}).setdefault(name, Counter()).update(counts)
     for row in sorted(totals, key="all".__eq__):
         for name, counts in totals[row].items():
             fewer = 1 - counts["false"] / max(totals[row]["snowy"]["false"], 1)

@@ -33,7 +33,10 @@ from desnow.pipeline.pictures import BgrPicture, YuvPicture
 from desnow.pipeline.threads import run_stages
 from desnow.pipeline.tiling import Tiling
 
-TESTS = [Path(__file__).parents[1] / f"tests/test_{name}.py" for name in ("backends", "device", "export", "nvidia")]
+TESTS = [
+    Path(__file__).parents[1] / f"tests/test_{name}.py"
+    for name in ("backends", "desnower", "device", "export", "nvidia")
+]
 EAGER_DTYPES = {"fast": torch.float16, "snowformer": torch.float32}
 EAGER_TILES = 12
 

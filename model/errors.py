@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 OPTIONAL_PACKAGES = {
     *("torch", "onnx", "onnxscript", "onnx_safetensors", "safetensors", "tensorboard"),
-    *("tensorrt_rtx", "torch_tensorrt"),
+    *("tensorrt_rtx", "torch_tensorrt", "rosbags", "mcap", "zstandard", "ray"),
 }
 
 _AFTER_SCHEME = re.compile(
@@ -43,7 +43,9 @@ def first_line(error: BaseException) -> str:
 
 
 @contextmanager
-def needs_extra(extra: Literal["train", "export", "tensorrt", "torch-tensorrt"], feature: str) -> Iterator[None]:
+def needs_extra(
+    extra: Literal["train", "export", "tensorrt", "torch-tensorrt", "ros", "ray"], feature: str
+) -> Iterator[None]:
     """Wrap imports that a plain install lacks."""
     try:
         yield

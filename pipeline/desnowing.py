@@ -12,6 +12,7 @@ from desnow.model.planes import Memory
 from desnow.pipeline.backends.interface import P, Session
 from desnow.pipeline.cuts import CutDetector
 from desnow.pipeline.pictures import Picture
+from desnow.pipeline.snow import measure_snow
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,17 @@ class Tiler:
         self._cuts = CutDetector()
 
     def __call__(self, picture: P) -> Work[P]:
-        if self._session is None or self._layout != picture.layout:
+        session = self.session_for(picture)
+        return Work(picture, session, self.starts_scene(picture), session.tile(picture))
+
+    def session_for(self, like: Picture) -> Session:
+        if self._session is None or self._layout != like.layout:
             self._session = None  # its memory is freed before the next one takes its own
-            self._session, self._layout = self._open_session(picture), picture.layout
-        return Work(picture, self._session, self._cuts.starts_scene(picture), self._session.tile(picture))
+            self._session, self._layout = self._open_session(like), like.layout
+        return self._session
+
+    def starts_scene(self, picture: Picture) -> bool:
+        return self._cuts.starts_scene(picture)
 
     def remember(self, _: Picture) -> Memory:
         return self._cuts.memory
@@ -60,13 +68,15 @@ class Inferrer:
 
 
 class Stitcher:
-    """Finishes the picture, then lifts as much of the veil as was asked."""
+    """Finishes the picture, measures its snow, then lifts as much of the veil as was asked."""
 
-    def __init__(self, dehaze: float) -> None:
+    def __init__(self, dehaze: float, with_masks: bool = False) -> None:
         self._dehaze, self._veil = dehaze, VeilEstimator()
+        self.with_masks = with_masks
 
     def __call__(self, work: Work[P]) -> P:
         picture = work.session.stitch(work.picture, work.payload)
+        picture = replace(picture, snow=measure_snow(work.picture, picture, self.with_masks))
         if not self._dehaze:
             return picture
         if work.starts_scene:

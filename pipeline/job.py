@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import av
-import numpy as np
 
 from desnow.model.errors import DesnowError
 from desnow.model.planes import Memory
@@ -16,7 +15,6 @@ from desnow.pipeline.containers import MULTI_VIDEO_SUFFIXES
 from desnow.pipeline.demuxing import USUAL_FPS
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.files import (
-    appearing_whole,
     check_source,
     check_target,
     is_pipe,
@@ -25,13 +23,14 @@ from desnow.pipeline.files import (
 )
 from desnow.pipeline.images.reading import is_image, read_image
 from desnow.pipeline.images.still import FORMATS_BY_SUFFIX, as_stored
-from desnow.pipeline.images.writing import encode_image, image_format
+from desnow.pipeline.images.writing import image_format, write_image
 from desnow.pipeline.recording import extras
 from desnow.pipeline.recording.reader import TrackFrame
 from desnow.pipeline.recording.sink import FileSink
 from desnow.pipeline.recording.source import FileSource, Item, Piece
 from desnow.pipeline.recording.workspace import CannotResumeError, Workspace, fingerprint, workspace_for
 from desnow.pipeline.recording.writer import Writing
+from desnow.pipeline.snow import write_mask
 from desnow.pipeline.threads import Stage, run_stages
 
 Steps = Mapping[str, Callable[[Any], Any]]
@@ -75,6 +74,10 @@ class Outcome:
     lost_frames: int = 0
     resumed_frames: int = 0
     """Those of `frames` that an earlier run had done."""
+    snow_amounts: list[float] = field(default_factory=list)
+    """For each frame, the share of pixels that the model changed visibly."""
+    topics: dict[str, list[float]] = field(default_factory=dict)
+    """The same for each image topic of a bag."""
 
     @property
     def fps(self) -> float:
@@ -120,7 +123,7 @@ def _identity(job: Job) -> object:
     if not _can_resume(job):
         return None
     options = {**asdict(job.writing.encoding), **asdict(job.piece), "compare": job.writing.compare or None}
-    options |= job.settings or {}
+    options |= {**(job.settings or {}), "masks": job.writing.masks and str(job.writing.masks.resolve())}
     return {"input": fingerprint(job.source)} | {key: value for key, value in options.items() if value is not None}
 
 
@@ -160,9 +163,17 @@ def _run_on_video(job: Job, workspace: Workspace | None, on_progress: OnProgress
         except (av.FFmpegError, OSError) as error:
             raise DesnowError(f"could not turn {job.source} into {job.target}: {error.strerror}") from error
         main, seconds, notes = sink.main, time.perf_counter() - started, source.notes() + sink.notes()
-        counts = source.lost_frames(), main.resumed_frames
         return Outcome(
-            *main.size, source.main.decoded_by, main.codec, main.frames, seconds, stage_seconds, notes, *counts
+            *main.size,
+            source.main.decoded_by,
+            main.codec,
+            main.frames,
+            seconds,
+            stage_seconds,
+            notes,
+            source.lost_frames(),
+            main.resumed_frames,
+            main.amounts,
         )
 
 
@@ -207,18 +218,21 @@ def _run_on_image(job: Job, on_progress: OnProgress | None) -> Outcome:
         stage_seconds[name] = time.perf_counter() - step_started
 
     step_started = time.perf_counter()
-    pixels = np.hstack([still.pixels] * compare + [still.pixels_of(picture)])
-    if file_format == still.format and np.array_equal(pixels, still.pixels):
-        data, notes = source.read_bytes(), list[str]()
-    else:
-        data, notes = encode_image(replace(still, pixels=pixels), file_format)
-        notes = [*still.notes, *notes]
-    with appearing_whole(target, overwrite, source) as partial:
-        partial.write_bytes(data)
-        if on_progress:
-            on_progress(1, 1)
+    if on_progress:
+        on_progress(1, 1)
+    if job.writing.masks:
+        write_mask(job.writing.masks, picture)
+    pixels, notes = write_image(source, still, picture, target, overwrite, compare)
     stage_seconds["encode"] = time.perf_counter() - step_started
     height, width = as_stored(pixels, still.orientation).shape[:2]
     return Outcome(
-        width, height, "software", file_format.lower(), 1, time.perf_counter() - started, stage_seconds, notes
+        width,
+        height,
+        "software",
+        file_format.lower(),
+        1,
+        time.perf_counter() - started,
+        stage_seconds,
+        notes,
+        snow_amounts=[picture.snow.amount] if picture.snow else [],
     )

@@ -5,7 +5,7 @@ A correction is added in the picture's own format and depth, so where it is zero
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -17,12 +17,19 @@ from desnow.model.planes import NEUTRAL_CHROMA, Array, PixelFormat, Pixels, Plan
 _VIDEO_CODING = ColourCoding()
 
 
+class Snow(NamedTuple):
+    amount: float
+    mask: Array | None
+
+
 @dataclass(frozen=True)
 class Picture(ABC):
     planes: tuple[Array, ...]
     """uint8, or uint16 above 8 bits."""
     bits: int = 8
     coding: ColourCoding = _VIDEO_CODING
+    snow: Snow | None = None
+    """What was removed from it."""
 
     @property
     def layout(self) -> object:

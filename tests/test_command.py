@@ -59,7 +59,7 @@ def write_sound(path):
         ("in.mp4", lambda path: None, "in.mp4 does not exist"),
         ("two\nlines.mp4", lambda path: None, r"two\nlines.mp4 does not exist"),
         ("in.mp4", Path.touch, "is empty"),
-        ("in.mp4", Path.mkdir, "has no video or image"),
+        ("in.mp4", Path.mkdir, "has no video, image or bag"),
         ("in.mp4", lambda path: path.write_text("Not a film.\n" * 99), "is not a video"),
         ("in.txt", lambda path: path.write_text("Not a film.\n" * 999), "has no video"),
         ("in.wav", write_sound, "has no video"),

@@ -57,17 +57,16 @@ def test_a_frame_past_the_limit_is_refused(pair, tmp_path, where):
 
 FUZZ = """
 import faulthandler, resource, sys, pathlib, desnow
-from desnow.pipeline.encoder import Encoding
-from desnow.pipeline.recording.source import Piece
-from desnow.processing import Processor
+from desnow.processing import Removal
 resource.setrlimit(resource.RLIMIT_DATA, (4 << 30,) * 2)
 resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 28,) * 2)
-process, done = Processor(None, Encoding(), Piece(), False, backend="openvino"), 0
+process, done = Removal(backend="openvino").report_on, 0
 for number, path in enumerate(sorted(pathlib.Path(sys.argv[1]).iterdir())):
     print(path.name, flush=True)
     faulthandler.dump_traceback_later(60, exit=True)
     try:
-        done += process(path, path.parent.with_name("out" + (".mp4", ".mkv", ".ts")[number % 3]), True, None).frames > 0
+        target = path.parent.with_name("out" + (".mp4", ".mkv", ".ts")[number % 3])
+        done += process(path, target, True, None, None).frames > 0
     except desnow.DesnowError as error:
         assert "\\n" not in str(error)
 print(done)

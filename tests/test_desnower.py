@@ -1,13 +1,18 @@
 """The bundled model, through the frame-by-frame interface."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from media import add_snow, psnr, scene, snowy_pair, to_bgr
+from media import add_snow, psnr, scene, snowy_pair, to_bgr, write_video
 
 import desnow
+from desnow import Desnower, DesnowError
 from desnow.model.planes import stack
 
 
@@ -112,7 +117,7 @@ def test_any_size_works_and_may_change(sizes):
             assert not np.shares_memory(result, frame)
 
 
-@pytest.mark.parametrize("frame", [None, np.zeros((8, 8), "u1"), np.zeros((8, 8, 3)), np.zeros((0, 8, 3), "u1")])
+@pytest.mark.parametrize("frame", [None, np.zeros((8, 8, 4), "u1"), np.zeros((8, 8, 3)), np.zeros((0, 8, 3), "u1")])
 def test_a_wrong_frame_is_named(frame):
     with pytest.raises(desnow.DesnowError, match="a frame must be"):
         desnow.Desnower()(frame)
@@ -122,3 +127,68 @@ def test_a_wrong_frame_is_named(frame):
 def test_a_wrong_option_is_named(option):
     with pytest.raises(desnow.DesnowError, match=next(iter(option))):
         desnow.Desnower(**option)
+
+
+def test_rgb_and_grey_are_cleaned_as_bgr_is(pair):
+    frames, bgr, rgb, grey = to_bgr(pair.snowy), Desnower(), Desnower(colours="RGB"), Desnower()
+    for frame in frames:
+        np.testing.assert_array_equal(rgb(frame[..., ::-1])[..., ::-1], bgr(frame))
+        last = grey(frame[..., 1:2])
+    clean = to_bgr(pair.clean)[-1][..., 1:2]
+    assert psnr(last, clean) > psnr(frames[-1][..., 1:2], clean) + 5
+    assert grey(frames[0][..., 1]).shape == frames[0].shape[:2]
+
+
+@pytest.mark.parametrize("dehaze", [0, 1])
+def test_the_mask_shows_the_flakes_and_not_the_veil(pair, dehaze):
+    desnower = Desnower(dehaze=dehaze)
+    *_, cleaned = map(desnower.clean, to_bgr(pair.snowy))
+    flakes = np.abs(pair.snowy.luma[-1] - 1.0 * pair.clean.luma[-1])
+    assert np.corrcoef(cleaned.mask.ravel(), flakes.ravel())[0, 1] > 0.8
+    assert cleaned.amount == pytest.approx((cleaned.mask > 8).mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("kind", ["HWC uint8", "CHW float", "HW uint8"])
+@pytest.mark.parametrize(
+    ("backend", "device"),
+    [("openvino", "cpu"), ("torch", "cpu"), pytest.param("torch", "cuda", marks=pytest.mark.gpu)],
+)
+def test_a_tensor_comes_back_as_it_came(pair, backend, device, kind):
+    import torch
+
+    of_tensors, of_arrays = (Desnower(backend=backend, colours="rgb") for _ in range(2))
+    for frame in to_bgr(pair.snowy)[:6]:
+        frame = frame[..., 1] if kind == "HW uint8" else frame
+        tensor = torch.tensor(frame, device=device)
+        tensor = tensor.permute(2, 0, 1) / 255 if kind == "CHW float" else tensor
+        given, got, wanted = tensor.clone(), of_tensors.clean(tensor), of_arrays.clean(frame)
+    assert (got.frame.shape, got.frame.dtype, got.frame.device, got.mask.device) == (
+        given.shape,
+        given.dtype,
+        given.device,
+        given.device,
+    )
+    assert torch.equal(tensor, given)
+    levels = got.frame.permute(1, 2, 0) * 255 if kind == "CHW float" else got.frame
+    np.testing.assert_allclose(levels.cpu(), wanted.frame, atol=0.01)
+    np.testing.assert_array_equal(got.mask.cpu(), wanted.mask)
+    assert got.amount == pytest.approx(wanted.amount) != 0
+
+
+def test_a_tensor_that_is_no_picture_is_named():
+    import torch
+
+    for tensor, cause in (
+        (torch.zeros(2, 3, 8, 8), "one uint8 or float"),
+        (torch.full((3, 8, 8), -2.0), "from 0 to 1"),
+    ):
+        with pytest.raises(DesnowError, match=cause):
+            Desnower()(tensor)
+
+
+@pytest.mark.parametrize(
+    ("example", "copies", "said"), [("opencv_loop", 1, "Of 20 frames"), ("data_loader", 3, "60 frames")]
+)
+def test_the_examples_run(pair, tmp_path, example, copies, said):
+    clip, script = write_video(tmp_path / "in.mp4", pair.snowy), Path(__file__).parents[1] / f"examples/{example}.py"
+    assert subprocess.check_output([sys.executable, script, *[clip] * copies], text=True).startswith(said)

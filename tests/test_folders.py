@@ -61,7 +61,7 @@ def test_no_input_is_replaced_by_way_of_a_link_or_a_parent(pair, tmp_path):
 def test_a_folder_that_cannot_be_done_is_one_line(card, tmp_path):
     (tmp_path / "empty").mkdir()
     for arguments, cause in [
-        ((tmp_path / "empty", tmp_path / "out"), "has no video or image"),
+        ((tmp_path / "empty", tmp_path / "out"), "has no video, image or bag"),
         ((card, card / "raw.h264"), "is a file"),
         ((card, "-"), "cannot go to a pipe"),
         ((card, tmp_path / "out", "--model", "fsat"), "no model fsat"),
@@ -71,6 +71,4 @@ def test_a_folder_that_cannot_be_done_is_one_line(card, tmp_path):
 
 
 def test_a_terminal_shows_overall_progress(card, tmp_path):
-    assert (
-        "5/5 raw.h264" in run(card, tmp_path / "out", env=os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm"}).stderr
-    )
+    assert "5/5 done" in run(card, tmp_path / "out", env=os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm"}).stderr

@@ -55,6 +55,7 @@ def assert_goes_on(source, name, resumed=2 * SEGMENT_FRAMES, **options):
     report = desnow.process(source, target, **options)
     assert (report.resumed_frames, report.frames, report.notes) == (resumed, unbroken.frames, unbroken.notes)
     assert contents(target) == contents(whole)
+    assert report.snow_amounts == unbroken.snow_amounts
     assert not list(source.parent.glob(".*"))
 
 

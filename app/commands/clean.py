@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 from typing import Annotated
@@ -7,13 +8,15 @@ from typer import Argument, BadParameter, Exit, Option
 from desnow._version import __version__
 from desnow.commands import options
 from desnow.commands.console import model_line, progress_bar, results, say, summarise, write_json
-from desnow.commands.folder import run_folder
+from desnow.commands.folder import Batch, run_folder
 from desnow.engine import MIN_TILE_PX, VIDEO_MODEL
+from desnow.export.converted import open_model
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.files import check_target
 from desnow.pipeline.live.address import is_live, is_url
 from desnow.pipeline.recording.source import Piece
-from desnow.processing import Processor
+from desnow.processing import Removal
+from desnow.treatment import Task
 
 
 def _show_version(asked: bool) -> None:
@@ -30,7 +33,7 @@ def _seconds(text: str) -> float:
 
 def command(
     source: Annotated[
-        str, Argument(metavar="IN", help="A video, image or folder; - for stdin; rtsp://, http://, camera:0.")
+        str, Argument(metavar="IN", help="A video, image, bag or folder; - for stdin; rtsp://, http://, camera:0.")
     ],
     target: Annotated[
         str, Argument(metavar="OUT", help=".mp4, .mkv, .y4m...; .jpg, .png...; rtsp://, or - for stdout.")
@@ -45,6 +48,11 @@ def command(
     compare: Annotated[bool, Option("--compare", help="Write before and after, side by side.")] = False,
     start: Annotated[float | None, Option(parser=_seconds, metavar="TIME", help="Begin here: 90, or 1:30.")] = None,
     end: Annotated[float | None, Option(parser=_seconds, metavar="TIME", help="Stop here.")] = None,
+    frames: options.FolderFrames = "auto",
+    png: options.Png = False,
+    workers: options.Workers = 1,
+    ray: options.Ray = None,
+    masks: Annotated[Path | None, Option(metavar="DIR", help="Write where the snow was, a PNG for each frame.")] = None,
     codec: options.Codec = None,
     preset: options.Preset = None,
     crf: options.Crf = None,
@@ -58,15 +66,17 @@ def command(
     quiet: options.Quiet = False,
     _version: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show it.")] = False,
 ) -> None:
-    """Remove falling snow from the video, image, folder or live stream IN, and write the result to OUT."""
+    """Remove falling snow from the video, image, bag, folder or live stream IN, and write the result to OUT."""
     if report:
         check_target(report, Path(source), overwrite=True)
+    batch, is_folder = Batch(frames, png, workers, ray), os.path.isdir(source)  # noqa: PTH112
+    batch.check(is_folder)
     encoding, piece = Encoding(codec, preset, crf), Piece(start, end)
     if is_live(source) or is_url(target):
         from desnow.commands.live import run_live
 
-        if piece != Piece():
-            raise BadParameter("--start and --end are for files")
+        if piece != Piece() or masks:
+            raise BadParameter("--start, --end and --masks are for files")
         camera = {"input": source, "output": target, "strength": strength, "dehaze": dehaze, "size": size, "fps": fps}
         settings = {"model": model, "backend": backend, "tile": tile}
         run_live(
@@ -75,15 +85,15 @@ def command(
         return
     if (size, fps, listen) != (None, None, None):
         raise BadParameter("--size, --fps and --listen are for live streams")
-    processor = Processor(model, encoding, piece, compare, backend=backend, strength=strength, dehaze=dehaze, tile=tile)
-    if source and Path(source).is_dir():
-        processor.engine_for(model or VIDEO_MODEL)  # a wrong option is one error, and not one for each file
-        run_folder(Path(source), Path(target), processor, overwrite, report, quiet)
+    removal = Removal(encoding, piece, compare, model, backend, strength, dehaze, tile)
+    if is_folder:
+        open_model(model or VIDEO_MODEL)  # a wrong name is one error, and not one for each file
+        run_folder(Task(Path(source), Path(target), overwrite, masks), removal, batch, report, quiet)
         return
     with progress_bar("Removing snow", quiet=quiet) as on_progress:
-        done = processor(source, target, overwrite, on_progress)
+        done = removal.report_on(source, target, overwrite, masks, on_progress)
     if report:
         write_json(report, done.as_dict())
     if not quiet:
-        say(model_line(done))
+        say(model_line(vars(done)))
         summarise(done, Path(target))

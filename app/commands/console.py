@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from rich.text import Text
 
 from desnow.pipeline.files import appearing_whole
 from desnow.pipeline.job import OnProgress, Outcome
-from desnow.processing import Report
 
 # Markup is off, so that brackets and colons in users' file names stay text.
 messages = Console(stderr=True, markup=False, emoji=False, highlight=False)
@@ -27,8 +26,8 @@ def say(line: str) -> None:
     messages.print(printable(line), soft_wrap=True)
 
 
-def model_line(done: Report) -> str:
-    return f"Model {done.model} on {done.backend} ({done.device}, {done.precision}): {done.backend_reason}"
+def model_line(facts: Mapping[str, object]) -> str:
+    return "Model {model} on {backend} ({device}, {precision}): {backend_reason}".format_map(facts)
 
 
 class _Sayer(logging.Handler):
@@ -44,11 +43,11 @@ def show_notes(shown: bool) -> None:
 
 
 def summarise(outcome: Outcome, target: Path) -> None:
-    if outcome.frames > 1:
+    if outcome.frames > 1 and not outcome.topics:
         say(f"Decoded by {outcome.decoder}, encoded by {outcome.codec}")
     if outcome.resumed_frames:
         say(f"Carried on after frame {outcome.resumed_frames}")
-    amount = f"{outcome.frames} frames" if outcome.frames > 1 else f"{outcome.width}×{outcome.height}"
+    amount = f"{outcome.frames} frames" if outcome.frames != 1 else f"{outcome.width}×{outcome.height}"
     say(f"Wrote {target}: {amount} in {outcome.seconds:.1f} s" + f", {outcome.fps:.1f} fps" * (outcome.frames > 1))
     for note in outcome.notes:
         say(f"Note: {note}")

@@ -72,7 +72,7 @@ def command(
     means = {name: mean_scores(scores.values()) for name, scores in sets.items()}
     results.print(_table(means, sets if clips else {}))
     if json_file:
-        settings = {"model": model, "weights_sha256": engine.model.weights_sha256(), "overlaps": overlaps}
+        settings = {"model": model, "weights_sha256": engine.weights_sha256, "overlaps": overlaps}
         run = {"dehaze": dehaze, "precision": engine.choice.backend.precision}
         write_json(json_file, settings | run | {"means": means, "clips": sets, "images": images})
     if sheet:

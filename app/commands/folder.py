@@ -1,64 +1,109 @@
-"""`desnow IN OUT`, where IN is a folder."""
+"""A command whose IN is a folder."""
 
-from collections import Counter
-from pathlib import Path
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
 
+from natsort import natsorted
 from rich import progress
 from rich.table import Column, Table
-from typer import Exit
+from typer import BadParameter, Exit
 
+from desnow.batch import Result, Unit, run_here, split_into_units
 from desnow.commands.console import messages, model_line, printable, say, write_json
-from desnow.folders import Entry, Result, clean_folder, plan_folder
-from desnow.processing import Processor
+from desnow.folders import plan_folder
+from desnow.pipeline.images.series import Frames
+from desnow.treatment import Task, Treatment
+from desnow.workers import run_on_ray, run_on_workers
 
 
-def run_folder(
-    source: Path, target: Path, processor: Processor, overwrite: bool, report: Path | None, quiet: bool
-) -> None:
-    entries, results = plan_folder(source, target), list[Result]()
+@dataclass(frozen=True)
+class Batch:
+    frames: Frames = "auto"
+    png: bool = False
+    workers: int = 1
+    ray: str | None = None
+
+    def check(self, is_folder: bool) -> None:
+        if self != Batch() and not is_folder:
+            raise BadParameter("--frames, --png, --workers and --ray are for folders")
+
+
+def run_folder(task: Task, treatment: Treatment, batch: Batch, report: Path | None, quiet: bool) -> None:
+    entries, results = plan_folder(task, batch.png), list[Result]()
+    units = split_into_units(entries, treatment, batch.frames)
+    sizes, done_bytes = {id(unit): unit.size for unit in units}, 0
     name = progress.TextColumn("{task.description}", markup=False)
     columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn(), name
+    bar = progress.Progress(*columns, console=messages, transient=True, disable=quiet or not messages.is_terminal)
+    line = bar.add_task("", total=max(sum(sizes.values()), 1))
+
+    def show(unit: Unit, share: float) -> None:
+        label = f"{len(results)}/{len(entries)} done; {printable(unit.entries[0].task.name)}"
+        bar.update(line, completed=done_bytes + share * sizes[id(unit)], description=label)
+
+    if batch.ray:
+        finished = run_on_ray(units, treatment, batch.ray)
+    else:
+        finished = (
+            run_on_workers(units, treatment, batch.workers) if batch.workers > 1 else run_here(units, treatment, show)
+        )
     try:
-        with progress.Progress(
-            *columns, console=messages, transient=True, disable=quiet or not messages.is_terminal
-        ) as bar:
-            task = bar.add_task("", total=1)
-
-            def show(entry: Entry, share: float) -> None:
-                label = f"{len(results) + 1}/{len(entries)} {printable(entry.source.name)}"
-                bar.update(task, completed=share, description=label)
-
-            for result in clean_folder(entries, processor, overwrite, show):
-                results.append(result)
-                if result.error:
-                    say(f"desnow: {result.error}")
+        with bar, closing(finished):
+            for unit, of_unit in finished:
+                results += of_unit
+                show(unit, 1)
+                done_bytes += sizes[id(unit)]
+                for error in dict.fromkeys(result.error for result in of_unit if result.error):
+                    say(f"desnow: {error}")
     finally:
+        results = natsorted(results, key=lambda result: result.entry.task.source.parts)
         if report:
             write_json(report, {"files": [_as_dict(result) for result in results]})
     if not quiet:
-        _summarise(results, source)
+        _summarise(results)
     if any(result.error for result in results):
         raise Exit(1)
 
 
 def _as_dict(result: Result) -> dict[str, object]:
-    paths = {"input": str(result.entry.source), "output": str(result.entry.target)}
-    return paths | {"status": result.status, "error": result.error} | (result.report.as_dict() if result.report else {})
+    paths = {"input": str(result.entry.task.source), "output": str(result.entry.task.target)}
+    return paths | {"status": result.status, "error": result.error} | result.details
 
 
-def _summarise(results: list[Result], source: Path) -> None:
+def _summarise(results: list[Result]) -> None:
+    """A row for each recording and each failure, and one for each folder of images."""
     numbers = (Column(name, justify="right") for name in ("frames", "fps"))
     table = Table(Column("file", overflow="fold"), "result", *numbers, Column("notes", overflow="fold"), box=None)
+    folders = defaultdict[str, list[Result]](list)
     for result in results:
-        name, done = printable(str(result.entry.source.relative_to(source))), result.report
-        if done:
-            table.add_row(name, result.status, str(done.frames), f"{done.fps:.1f}", printable("; ".join(done.notes)))
-        elif result.error:
+        name, details = printable(result.entry.task.name), result.details
+        if result.error:
             table.add_row(name, result.status, "", "", printable(result.error))
+        elif "treated_as" in details:
+            folders[f"{PurePosixPath(name).parent}/"].append(result)
+        elif details:
+            table.add_row(
+                name,
+                result.status,
+                str(details["frames"]),
+                f"{details['fps']:.1f}",
+                printable("; ".join(details["notes"])),
+            )
+    for name, images in folders.items():
+        statuses = " and ".join(sorted({image.status for image in images}))
+        table.add_row(name, statuses, str(len(images)), "", printable(_describe([image.details for image in images])))
     if table.row_count:
         messages.print(table)
-    for line in dict.fromkeys(model_line(result.report) for result in results if result.report):
+    for line in dict.fromkeys(model_line(result.details) for result in results if "model" in result.details):
         say(line)
-    counts = Counter(result.status for result in results)
-    reasons = {"skipped": " as already done"}
+    counts, reasons = Counter(result.status for result in results), {"skipped": " as already done"}
     say(", ".join(f"{count} {status}{reasons.get(status, '')}" for status, count in sorted(counts.items())))
+
+
+def _describe(images: list[dict[str, Any]]) -> str:
+    words = {"sequence": "as frames of a sequence", "still": "as stills", "label": "as labels or depth"}
+    roles = [f"{count} {words[role]}" for role, count in Counter(image["treated_as"] for image in images).items()]
+    return "; ".join([", ".join(roles), *dict.fromkeys(note for image in images for note in image.get("notes", ()))])

@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Option
 from desnow.configs.cameras import parse_size
 from desnow.pipeline.backends import BackendName
 from desnow.pipeline.files import check_size, check_target
+from desnow.pipeline.images.series import Frames
 
 
 def _json_path(path: Path | None) -> Path | None:
@@ -37,7 +38,7 @@ def sides_of(size: str) -> tuple[int, int]:
     return width, height
 
 
-Source = Annotated[Path, Argument(metavar="IN", readable=False, help="A video or an image. It is only read.")]
+Source = Annotated[Path, Argument(metavar="IN", readable=False, help="A video, image, bag or folder. It is only read.")]
 Target = Annotated[Path, Argument(metavar="OUT", help=".mp4, .mkv, .y4m (lossless)...; or .jpg, .png, .tif, .webp.")]
 Model = Annotated[
     str | None,
@@ -49,6 +50,10 @@ Backend = Annotated[BackendName, Option(case_sensitive=False, help="What runs th
 Codec = Annotated[str | None, Option(metavar="NAME", help="An FFmpeg encoder. Default: H.264, by NVENC or libx264.")]
 Preset = Annotated[str | None, Option(metavar="NAME", help="The encoder's preset. Default for libx264: veryfast.")]
 Crf = Annotated[float | None, Option(min=0, max=63, help="Lower is better and larger. Default for libx264: 17.")]
+FolderFrames = Annotated[Frames, Option("--frames", case_sensitive=False, help="What a folder's images are.")]
+Png = Annotated[bool, Option("--png", help="Write a folder's JPEG images as PNG.")]
+Workers = Annotated[int, Option(min=1, max=256, help="Spread a folder over this many processes, and over the GPUs.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Hand a folder's files to a Ray cluster that shares them.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace OUT if it exists.")]
 Quiet = Annotated[bool, Option("--quiet", help="Print errors only.")]
 JsonFile = Annotated[Path | None, json_option("--json", "Also write the figures here.")]

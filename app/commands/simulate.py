@@ -1,18 +1,15 @@
 from typing import Annotated
 
-import numpy as np
 from typer import Option
 
-from desnow._version import __version__
 from desnow.commands import options
 from desnow.commands.console import progress_bar, summarise
-from desnow.model.planes import Planes
-from desnow.model.simulator.shots import Intensity, Shot, SnowMaker
+from desnow.commands.folder import Batch, run_folder
+from desnow.model.simulator.shots import Intensity, Shot
 from desnow.model.simulator.weather import Lighting
 from desnow.pipeline.encoder import Encoding
-from desnow.pipeline.job import Job, Steps, run_job
-from desnow.pipeline.pictures import Picture
-from desnow.pipeline.recording.writer import Writing
+from desnow.simulation import Simulation
+from desnow.treatment import Task
 
 
 def command(
@@ -29,28 +26,29 @@ def command(
     lying: Annotated[float, Option(min=0, max=1, help="How much snow has settled on the scene.")] = Shot.lying,
     visibility: Annotated[float | None, Option(min=10, help="In metres. Veils what is far. Default: no veil.")] = None,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same flakes.")] = Shot.seed,
+    fps: Annotated[
+        float, Option(min=0.1, max=1000, help="The rate of a sequence of images, or of a bag's topics.")
+    ] = 10,
+    frames: options.FolderFrames = "auto",
+    png: options.Png = False,
+    workers: options.Workers = 1,
+    ray: options.Ray = None,
     codec: options.Codec = None,
     preset: options.Preset = None,
     crf: options.Crf = None,
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Add simulated falling snow to the video or image IN, and write the result to OUT."""
+    """Add simulated falling snow to the video, image, bag or folder IN, and write the result to OUT."""
     shot = Shot(
         intensity, lighting, wind, speed, exposure / 1000, aperture / 1000, view, noise, seed, lying, visibility
     )
-
-    def steps(fps: float) -> Steps:
-        make_snow = SnowMaker(shot, fps)
-
-        def add_snow(picture: Picture) -> Picture:
-            scene = picture.as_planes()
-            return picture.corrected(Planes(*map(np.subtract, make_snow(scene), scene)))
-
-        return {"simulate": add_snow}
-
+    simulation, task = Simulation(Encoding(codec, preset, crf), shot=shot, fps=fps), Task(source, target, overwrite)
+    (batch := Batch(frames, png, workers, ray)).check(source.is_dir())
+    if source.is_dir():
+        run_folder(task, simulation, batch, None, quiet)
+        return
     with progress_bar("Adding snow", quiet=quiet) as on_progress:
-        writing, mark = Writing(Encoding(codec, preset, crf)), f"Simulated snow added by desnow {__version__}"
-        outcome = run_job(Job(source, target, steps, writing, mark, overwrite=overwrite), on_progress)
+        outcome = simulation.run(task, on_progress)
     if not quiet:
         summarise(outcome, target)

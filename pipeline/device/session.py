@@ -62,11 +62,7 @@ class DeviceSession:
             slot.copy_(host, non_blocking=True)
         with self._api.stream(compute):
             compute.wait_stream(upload)
-            if starts_scene:
-                self._cleaner.forget()
-            self._cleaner.frame.copy_(slot)
-            self._clean()
-            slot.copy_(self._cleaner.frame)
+            self._clean_in_place(slot, starts_scene)
         with self._api.stream(download):
             download.wait_stream(compute)
             host.copy_(slot, non_blocking=True)
@@ -78,6 +74,30 @@ class DeviceSession:
         host, has_arrived = inferred
         has_arrived.synchronize()
         return replace(picture, planes=(*self._planes_in(host), *picture.planes[3:]))
+
+    @property
+    def device(self) -> torch.device:
+        return self._cleaner.frame.device
+
+    def clean_resident(self, pixels: Tensor, starts_scene: bool) -> Tensor:
+        """All three steps, for an interleaved picture that is on the device already, in the caller's stream."""
+        own, compute, clear = (
+            self._api.current_stream(),
+            self._streams.compute,
+            pixels.clone(memory_format=torch.contiguous_format),
+        )
+        with self._api.stream(compute):
+            compute.wait_stream(own)
+            self._clean_in_place(clear.view(-1), starts_scene)
+        own.wait_stream(compute)
+        return clear
+
+    def _clean_in_place(self, samples: Tensor, starts_scene: bool) -> None:
+        if starts_scene:
+            self._cleaner.forget()
+        self._cleaner.frame.copy_(samples)
+        self._clean()
+        samples.copy_(self._cleaner.frame)
 
     def history(self) -> Memory:
         with self._api.stream(self._streams.compute):

@@ -47,13 +47,19 @@ def image_size(path: Path) -> tuple[int, int]:
 
 
 def read_image(path: Path) -> Still:
-    data = path.read_bytes()
+    return decode_image(path.read_bytes(), path)
+
+
+def decode_image(data: bytes, path: Path) -> Still:
+    """The path is only for messages."""
     with _opened(path, io.BytesIO(data)) as image:
         notes, orientation = tuple(_losses(image, data, path)), read_orientation(image)
         metadata, pixels = read_metadata(image, data), _pixels(image, data, path)
         file_format = "JPEG" if image.format == "MPO" else str(image.format)
         pixels = pixels if file_format == "TIFF" else upright(pixels, orientation)
-        return Still(pixels, file_format, orientation, metadata, _compression(image, data), notes)
+        return Still(
+            pixels, file_format, orientation, metadata, _compression(image, data), notes, image.mode in ("P", "PA", "1")
+        )
 
 
 def _losses(image: Image.Image, data: bytes, path: Path) -> Iterator[str]:

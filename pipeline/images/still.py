@@ -30,6 +30,7 @@ class Still:
     compression: dict[str, Any] = field(default_factory=dict)
     """Pillow's settings that compress it as it was. Empty if it was lossless."""
     notes: tuple[str, ...] = ()
+    has_palette: bool = False
 
     @property
     def colours(self) -> int:

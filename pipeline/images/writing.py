@@ -13,8 +13,10 @@ from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from desnow.model.errors import DesnowError
 from desnow.model.planes import Array
+from desnow.pipeline.files import appearing_whole
 from desnow.pipeline.images.metadata import PNG_XMP_KEY, descriptive_tags
 from desnow.pipeline.images.still import FORMATS_BY_SUFFIX, Still, as_stored
+from desnow.pipeline.pictures import Picture
 
 DEFAULT_QUALITY = 95
 ZLIB_LEVEL = 3  # speed before size
@@ -28,6 +30,21 @@ def image_format(target: Path) -> str:
     if target.suffix.lower() not in FORMATS_BY_SUFFIX:
         raise DesnowError(f"cannot write an image to {target}: end the name in .jpg, .png, .tif, .webp or .bmp")
     return FORMATS_BY_SUFFIX[target.suffix.lower()]
+
+
+def write_image(
+    source: Path, still: Still, picture: Picture, target: Path, overwrite: bool, compare: bool
+) -> tuple[Array, list[str]]:
+    """Write `still` with a changed picture, or copy its file if nothing changed. Returns the pixels, and notes."""
+    pixels, file_format = np.hstack([still.pixels] * compare + [still.pixels_of(picture)]), image_format(target)
+    if file_format == still.format and np.array_equal(pixels, still.pixels):
+        data, notes = source.read_bytes(), list[str]()
+    else:
+        data, notes = encode_image(replace(still, pixels=pixels), file_format)
+        notes = [*still.notes, *notes]
+    with appearing_whole(target, overwrite, source) as partial:
+        partial.write_bytes(data)
+    return pixels, notes
 
 
 def encode_image(still: Still, file_format: str) -> tuple[bytes, list[str]]:

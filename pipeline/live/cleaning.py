@@ -6,8 +6,6 @@ from concurrent.futures import Future, wait
 from functools import partial
 from threading import Lock
 
-import cv2
-
 from desnow.model.errors import DesnowError, first_line
 from desnow.pipeline.desnowing import Stream
 from desnow.pipeline.live.status import Status
@@ -16,8 +14,6 @@ from desnow.pipeline.threads import in_background
 
 FAILURE = "passing frames through, as the model failed: {}"
 RETRY_S = 30
-FLAKE_LEVELS = 8
-SAMPLE_STEP_PX = 4
 
 _warming_up = Lock()  # one at a time, so that cameras which start together leave the others a core
 
@@ -63,7 +59,6 @@ class LiveCleaner:
 
     def _cleaned(self, stream: Stream, picture: Picture) -> Picture:
         cleaned = stream(picture)
-        before, after = (each.planes[0][::SAMPLE_STEP_PX, ::SAMPLE_STEP_PX] for each in (picture, cleaned))
-        self._status.snow_share = float((cv2.absdiff(before, after) > FLAKE_LEVELS * picture.unit).mean())
+        self._status.snow_share = cleaned.snow.amount if cleaned.snow else 0
         self._status.report("model", "ok", "removing snow")
         return cleaned

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Self
@@ -46,7 +47,12 @@ class FileSink:
             self._tracks: dict[int, Track | VideoWriter] = {}
             for stream in source.container.streams:
                 if reader := source.readers.get(stream.index):
-                    writer = VideoWriter(container, reader, writing, journal_for(stream.index), origin_s, start_s)
+                    own = (
+                        replace(writing, masks=writing.masks / f"track{stream.index}")
+                        if writing.masks and reader is not source.main
+                        else writing
+                    )
+                    writer = VideoWriter(container, reader, own, journal_for(stream.index), origin_s, start_s)
                     self._tracks[stream.index] = self.writers[stream.index] = writer
                     self._resources.callback(writer.close)
                 else:

@@ -26,6 +26,7 @@ MAX_AHEAD_BYTES, MAX_AHEAD_PACKETS = 128 << 20, 50_000
 WARM_UP_S = 2  # the model needs some history before the first frame of a piece
 BLIND_SEEK_MARGIN_S = 20  # without an index a seek lands anywhere, and decoding begins at the next key frame
 INTERLEAVING_S = 2
+LONGEST_S = 1e9
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Piece:
 
     start_s: float | None = None
     end_s: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.start_s or 0) < (LONGEST_S if self.end_s is None else self.end_s) <= LONGEST_S:
+            raise DesnowError("start must be from 0, and before end")
 
 
 class FileSource:

@@ -4,6 +4,7 @@ journals, which takes seconds."""
 
 import hashlib
 import json
+import math
 import os
 import shutil
 import struct
@@ -33,6 +34,7 @@ class CannotResumeError(Exception):
 class Journal:
     def __init__(self, folder: Path, track: int) -> None:
         self._packets, self._saved = folder / f"{track}.packets", folder / f"{track}.checkpoint"
+        self._amounts, self._stored_amounts = folder / f"{track}.amounts", 0
         self.checkpoint: Checkpoint | None = None
         self.memories: dict[str, Memory] = {}
         with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(self._saved) as stored:
@@ -45,6 +47,13 @@ class Journal:
         self._file = self._packets.open("ab")
         self._file.truncate(self.checkpoint.journal_bytes if self.checkpoint else 0)
         self._file.seek(0, os.SEEK_END)
+
+    def amounts(self) -> list[float]:
+        """Of snow, in each frame that is done. NaN where that was not stored."""
+        count = self.checkpoint.frames_written if self.checkpoint else 0
+        stored = np.fromfile(self._amounts, "<f8", count).tolist() if self._amounts.exists() else []
+        self._stored_amounts = len(stored)
+        return [*stored, *[math.nan] * (count - len(stored))]
 
     def replay(self) -> Iterator[Packet]:
         with self._packets.open("rb") as file:
@@ -60,9 +69,14 @@ class Journal:
         self._file.write(_RECORD.pack(packet.pts, packet.dts, packet.duration or 0, packet.is_keyframe, packet.size))
         self._file.write(memoryview(packet))
 
-    def commit(self, memories: Mapping[str, Memory], **fields: Any) -> None:
+    def commit(self, amounts: list[float], memories: Mapping[str, Memory], **fields: Any) -> None:
         """The packets reach the disk before the checkpoint that counts on them, which replaces the last one whole."""
         _sync(self._file)
+        with self._amounts.open("ab") as file:
+            file.truncate(8 * self._stored_amounts)
+            file.write(np.array(amounts[self._stored_amounts :], "<f8").tobytes())
+            _sync(file)
+        self._stored_amounts = len(amounts)
         checkpoint = Checkpoint(journal_bytes=self._file.tell(), **fields)
         arrays: dict[str, Any] = {f"{stage}/{key}": part for stage in memories for key, part in memories[stage].items()}
         with (new := self._saved.with_suffix(".new")).open("wb") as file:
@@ -79,6 +93,11 @@ class Workspace:
     def __init__(self, folder: Path, target: Path) -> None:
         self._folder, self._journals = folder, list[Journal]()
         self.partial, self.extras = folder / f"partial{target.suffix}", folder / "extras"
+
+    def empty_folder(self) -> Path:
+        shutil.rmtree(folder := self._folder / "scratch", ignore_errors=True)
+        folder.mkdir()
+        return folder
 
     def has_progress(self) -> bool:
         return any(self._folder.glob("*.checkpoint"))

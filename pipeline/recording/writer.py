@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from pathlib import Path
 
 import av
 from av.container import OutputContainer
@@ -21,6 +22,7 @@ from desnow.pipeline.hdr import hdr_losses
 from desnow.pipeline.recording.checkpoint import Boundary
 from desnow.pipeline.recording.reader import TrackFrame, VideoReader
 from desnow.pipeline.recording.workspace import Journal
+from desnow.pipeline.snow import write_mask
 
 UPRIGHT = [1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30]
 NVENC_SEGMENT_FRAMES = 2400  # it is ten times as fast, and slow to start
@@ -33,6 +35,7 @@ class Writing:
     keep_size: bool = False
     """Hold the output near the input's size, unless a CRF was given."""
     weights: str = ""
+    masks: Path | None = None
 
 
 class VideoWriter:
@@ -66,6 +69,7 @@ class VideoWriter:
         self._header_has_changed = False
         self._notes = dict.fromkeys(self._notes_at_start())
         self.frames = self.resumed_frames = 0
+        self.amounts = journal.amounts() if journal else []
         self._replay: Iterator[Packet] = iter(())
         if journal and (checkpoint := journal.checkpoint):
             reader.resume_at(checkpoint.bookmark)
@@ -95,6 +99,10 @@ class VideoWriter:
         video.time_base, video.pict_type = self._time_base, PictureType.NONE
         assert self._segment
         self._emit(self._segment.encode(video))
+        if self._writing.masks:
+            write_mask(self._writing.masks / f"{self.frames:06}.png", frame.picture)
+        if snow := frame.picture.snow:
+            self.amounts.append(snow.amount)
         self.frames += 1
 
     def flush(self) -> None:
@@ -117,7 +125,11 @@ class VideoWriter:
         if had_frames and self._journal:
             progress = {"frames_written": self.frames, "clock": self._clock.state, "notes": self.notes()}
             self._journal.commit(
-                boundary.memories, bookmark=boundary.bookmark, remembered_by=self._writing.weights, **progress
+                self.amounts,
+                boundary.memories,
+                bookmark=boundary.bookmark,
+                remembered_by=self._writing.weights,
+                **progress,
             )
 
     def _add_stream(self, container: OutputContainer, size: tuple[int, int]) -> av.VideoStream:

@@ -1,0 +1,96 @@
+"""Runs one camera's image files through a filter: scene by scene where they are frames, and one by one where not."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, islice
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from desnow.model.errors import DesnowError, first_line
+from desnow.pipeline.images.reading import read_image
+from desnow.pipeline.images.sequences import Likeness, is_label
+from desnow.pipeline.images.still import Still
+from desnow.pipeline.pictures import Picture
+from desnow.pipeline.threads import run_stages
+
+Frames = Literal["auto", "sequence", "stills"]
+Role = Literal["sequence", "still", "label"]
+Filter = Callable[[Picture, bool], Picture]
+"""Takes a picture, and whether it starts a scene."""
+
+SHORTEST_SEQUENCE = 3
+PRIMING_FRAMES = 4
+
+
+class Filters(NamedTuple):
+    """Each is made only if it is needed, as that may load a model."""
+
+    for_sequences: Callable[[], Filter]
+    for_stills: Callable[[], Filter]
+    primes: bool
+    """A scene's first frames are played backwards before it, so that its very first has a history."""
+
+
+@dataclass(frozen=True)
+class Image:
+    path: Path
+    still: Still | None = None
+    picture: Picture | None = None
+    role: Role = "label"
+    scene: int = 0
+    starts_scene: bool = False
+    is_wanted: bool = True
+    error: str = ""
+
+
+def run_series(
+    paths: list[Path], wanted: set[Path], frames: Frames, filters: Filters, on_image: Callable[[Image], None]
+) -> None:
+    """The paths that are not `wanted` only give context. `on_image` gets the others, in order, on this thread."""
+    made: dict[Role, Filter] = {}
+
+    def filtered(images: Iterator[Image]) -> Iterator[Image]:
+        for image in images:
+            if image.picture and (image.is_wanted or image.role == "sequence"):
+                if image.role not in made:
+                    made[image.role] = filters.for_sequences() if image.role == "sequence" else filters.for_stills()
+                image = replace(image, picture=made[image.role](image.picture, image.starts_scene))
+            if image.is_wanted:
+                yield image
+
+    run_stages(
+        {"decode": lambda _: _in_scenes(_read(paths, wanted, frames), frames, filters.primes), "filter": filtered},
+        on_image,
+    )
+
+
+def _read(paths: list[Path], wanted: set[Path], frames: Frames) -> Iterator[Image]:
+    scene, last = 0, None
+    for path in paths:
+        try:
+            still = read_image(path)
+        except (DesnowError, OSError) as error:
+            is_numbers = "floating-point" in str(error) or "32-bit" in str(error)
+            yield Image(path, scene=scene, is_wanted=path in wanted, error="" if is_numbers else first_line(error))
+            continue
+        if is_label(still, f"{path.parent.name}/{path.stem}"):
+            yield Image(path, scene=scene, is_wanted=path in wanted)
+            continue
+        likeness = Likeness(picture := still.picture)
+        goes_on = frames == "sequence" or (frames == "auto" and last is not None and likeness.is_like(last))
+        scene, last = scene + (not goes_on), likeness
+        yield Image(path, still, picture, "still", scene, True, path in wanted)
+
+
+def _in_scenes(images: Iterator[Image], frames: Frames, primes: bool) -> Iterator[Image]:
+    for _, scene in groupby(images, lambda image: image.scene):
+        first = list(islice(scene, PRIMING_FRAMES))
+        pictures = [image for image in first if image.picture]
+        if len(pictures) < (1 if frames == "sequence" else SHORTEST_SEQUENCE):
+            yield from chain(first, scene)  # noqa: B031
+            continue
+        priming = [replace(image, is_wanted=False) for image in pictures[:0:-1] if primes]
+        has_begun = False
+        for image in chain(priming, first, scene):
+            yield replace(image, role="sequence", starts_scene=not has_begun) if image.picture else image
+            has_begun |= bool(image.picture)
