@@ -5,6 +5,7 @@ A correction is added in the picture's own format and depth, so where it is zero
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import cv2
@@ -135,23 +136,39 @@ class BgrPicture(Picture):
     """One array, H×W×3."""
 
     def as_planes(self) -> Planes:
-        even = padded(self.planes[0], 2)
         if self.bits > 8:
-            return _VIDEO_CODING.to_planes(self._in_levels(even[..., ::-1]))
-        height, width = even.shape[:2]
-        packed = cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420)
-        return Planes(packed[:height], packed[height:].reshape(2, height // 2, width // 2))
+            return _VIDEO_CODING.to_planes(self._in_levels(padded(self.planes[0], 2)[..., ::-1]))
+        return _planes_in(self._i420)
+
+    @cached_property
+    def _i420(self) -> Array:
+        return cv2.cvtColor(padded(self.planes[0], 2), cv2.COLOR_BGR2YUV_I420)
 
     def as_rgb(self) -> Rgb:
         return Rgb.of(self._in_levels(self.planes[0][..., ::-1]))
 
     def corrected(self, correction: Pixels) -> Self:
         height, width = self.planes[0].shape[:2]
+        if isinstance(correction, Planes) and self.bits == 8:
+            return self._corrected_through_i420(correction)
         channels = []
         for index, channel in enumerate(cv2.split(self.planes[0])):
             change = _channel_of(correction, 2 - index)[:height, :width]
             channels.append(self._add(channel, change, self.unit))
         return replace(self, planes=(cv2.merge(channels),))
+
+    def _corrected_through_i420(self, correction: Planes) -> Self:
+        """Adds the difference between two conversions, which all stay in 8 bits and so take a third of the time."""
+        changed, (height, width) = np.empty_like(self._i420), self.planes[0].shape[:2]
+        for total, plane, change in zip(
+            *map(_each_plane, (_planes_in(changed), self.as_planes(), correction)), strict=True
+        ):
+            cv2.add(plane, change, total, dtype=cv2.CV_8U)
+        before, after = (cv2.cvtColor(each, cv2.COLOR_YUV2BGR_I420)[:height, :width] for each in (self._i420, changed))
+        result = cv2.subtract(before, after)
+        cv2.subtract(after, before, after)
+        cv2.subtract(self.planes[0], result, result)
+        return replace(self, planes=(cv2.add(result, after, result),))
 
     def _in_own_format(self, rgb: Array) -> list[Array]:
         return [rgb[::-1]]
@@ -161,6 +178,15 @@ def shrunk(plane: Array, width: int, height: int, samples: int = 4) -> Array:
     """Each pixel is the mean of samples × samples others, which costs the same for a picture of any size."""
     sampled = cv2.resize(plane, (samples * width, samples * height), interpolation=cv2.INTER_NEAREST)
     return cv2.resize(sampled, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _planes_in(i420: Array) -> Planes:
+    height, width = len(i420) * 2 // 3, i420.shape[1]
+    return Planes(i420[:height], i420[height:].reshape(2, height // 2, width // 2))
+
+
+def _each_plane(planes: Planes) -> tuple[Array, ...]:
+    return planes.luma, *planes.chroma
 
 
 def _channel_of(correction: Pixels, rgb_index: int) -> Array:

@@ -41,8 +41,10 @@ def test_no_correction_changes_nothing(picture, pixel_format):
 
 @given(pictures(), st.sampled_from([-300, 300]))
 def test_a_correction_saturates_and_does_not_wrap(picture, levels):
-    top = 2**picture.bits - 1
-    assert (picture.corrected(uniform_correction(picture, levels)).planes[0] == (top if levels > 0 else 0)).all()
+    after, top = picture.corrected(uniform_correction(picture, levels)).planes[0], 2**picture.bits - 1
+    assert (after >= picture.planes[0]).all() if levels > 0 else (after <= picture.planes[0]).all()
+    # In BGR as in video, it is luma that saturates, and a strong colour keeps a tint.
+    assert isinstance(picture, BgrPicture) or (after == (top if levels > 0 else 0)).all()
 
 
 @pytest.mark.parametrize(
