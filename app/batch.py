@@ -58,7 +58,7 @@ def split_into_units(entries: list[Entry], treatment: Treatment, frames: Frames)
             before, end = series[max(start - RUN_UP_IMAGES, 0) : start], start + step
             context = (before, series[end : end + PRIMING_FRAMES]) if frames != "stills" else ([], [])
             units.append(Unit(series[start:end], *context, frames))
-    others = [entry for entry in entries if entry.kind == "other"]
+    others = [entry for entry in entries if entry.kind in ("other", "folder")]
     return units + [Unit(others[start : start + COPIES_AT_ONCE]) for start in range(0, len(others), COPIES_AT_ONCE)]
 
 
@@ -92,7 +92,9 @@ def run_unit(unit: Unit, treatment: Treatment, on_share: OnShare = lambda _: Non
         for entry in waiting:
             attempt(
                 entry,
-                partial(_copied, entry) if entry.kind == "other" else partial(_recorded, entry, treatment, on_share),
+                partial(_copied, entry)
+                if entry.kind != "recording"
+                else partial(_recorded, entry, treatment, on_share),
             )
     return [results[entry] for entry in unit.entries]
 
@@ -126,6 +128,9 @@ def _recorded(entry: Entry, treatment: Treatment, on_share: OnShare) -> Result:
 
 def _copied(entry: Entry, **details: object) -> Result:
     task = entry.task
+    if entry.kind == "folder":
+        task.target.mkdir(exist_ok=True)
+        return Result(entry, "copied")
     check_target(task.target, task.source, task.overwrite)
     with appearing_whole(task.target, task.overwrite, task.source) as partial_copy:
         shutil.copyfile(task.source, partial_copy)

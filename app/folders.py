@@ -13,10 +13,11 @@ from desnow.pipeline.bags import bag_suffix
 from desnow.pipeline.containers import MULTI_VIDEO_SUFFIXES
 from desnow.pipeline.files import VIDEO_SUFFIXES, is_pipe
 from desnow.pipeline.images.still import FORMATS_BY_SUFFIX
+from desnow.pipeline.recording.tags import is_piece
 from desnow.pipeline.snow import claim_masks_folder
 from desnow.treatment import Task
 
-Kind = Literal["recording", "image", "other"]
+Kind = Literal["recording", "image", "other", "folder"]
 
 SYSTEM_FOLDERS = {"system volume information", "$recycle.bin", "lost+found", "@eadir"}
 KEPT_SUFFIXES = {*MULTI_VIDEO_SUFFIXES, ".y4m"}
@@ -30,11 +31,13 @@ class Entry:
     problem: str = ""
 
     def is_done(self) -> bool:
-        return not self.task.overwrite and self.task.target.is_file()
+        return not self.task.overwrite and (
+            self.task.target.is_dir() if self.kind == "folder" else self.task.target.is_file()
+        )
 
 
-def plan_folder(whole: Task, png: bool) -> list[Entry]:
-    """Paths are absolute, as workers may start elsewhere."""
+def plan_folder(whole: Task, png: bool, is_trial: bool) -> list[Entry]:
+    """Paths are absolute, as workers may start elsewhere. A trial's pieces are replaced, unless this is a trial too."""
     source, target = whole.source, whole.target
     if is_pipe(target):
         raise DesnowError("a folder cannot go to a pipe")
@@ -45,7 +48,7 @@ def plan_folder(whole: Task, png: bool) -> list[Entry]:
     if whole.masks and whole.masks.resolve() in (target.resolve(), *target.resolve().parents):
         raise DesnowError("the masks need a folder of their own")
     found = list(_walk(source, [target, *filter(None, [whole.masks])]))
-    if not any(problem or _kind_of(path) != "other" for path, problem in found):
+    if not any(problem or _kind_of(path) in ("recording", "image") for path, problem in found):
         raise DesnowError(f"{source} has no video, image or bag in it")
     if whole.masks:
         claim_masks_folder(whole.masks)
@@ -62,7 +65,9 @@ def plan_folder(whole: Task, png: bool) -> list[Entry]:
         masks = whole.masks and whole.masks.absolute() / (
             f"{name}.png" if kind == "image" and name.suffix != ".png" else name
         )
-        task = Task(path.absolute(), output.absolute(), whole.overwrite, masks, name.as_posix())
+        is_video = kind == "recording" and not bag_suffix(path) and not problem
+        overwrite = whole.overwrite or (is_video and not is_trial and output.is_file() and is_piece(output))
+        task = Task(path.absolute(), output.absolute(), overwrite, masks, name.as_posix())
         entries.append(Entry(task, kind, 0 if problem else path.stat().st_size, problem))
     return natsorted(entries, key=lambda entry: entry.task.source.parts)
 
@@ -74,8 +79,10 @@ def _walk(source: Path, outputs: list[Path]) -> Iterator[tuple[Path, str]]:
         here = Path(folder)
         closed = {_identity(each) for each in (*outputs, here, *here.parents)}
         folders[:] = [name for name in folders if not _is_hidden(name) and _identity(here / name) not in closed]
+        if here != source and not (files or folders):
+            yield here, ""
         for path in (here / name for name in files if not _is_hidden(name)):
-            yield path, "" if path.is_file() else f"{path} is not an ordinary file, or is a broken link"
+            yield path, "" if os.path.isfile(path) else f"{path} cannot be read, or is not an ordinary file"  # noqa: PTH113
     yield from (
         (Path(error.filename), f"cannot read {error.filename}: {error.strerror}")
         for error in failures
@@ -97,6 +104,8 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def _kind_of(path: Path) -> Kind:
+    if os.path.isdir(path):  # noqa: PTH112
+        return "folder"
     if path.suffix.lower() in VIDEO_SUFFIXES or bag_suffix(path):
         return "recording"
     return "image" if path.suffix.lower() in FORMATS_BY_SUFFIX else "other"

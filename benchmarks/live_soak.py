@@ -13,12 +13,13 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from rig import Desnow, FakeCamera, Reader, Server, free_port
+from rig import Desnow, FakeCamera, Reader, Server, free_port, wait_until
 
 SIZES = (640, 360), (320, 192), (480, 272)
 AUDIO = "pcm_alaw", "aac", None
@@ -40,6 +41,10 @@ class Yard:
         self.readers = [Reader(url, False) for url in (self.sink.url("clear"), f"http://127.0.0.1:{port}/streams/b.ts")]
         for part in (self.source, self.sink, self.desnow, *self.readers):
             running.callback(part.stop)
+
+    def sends_more_than(self, sent):
+        both = zip(self.desnow.status(), sent, strict=True)
+        return all(camera["frames_sent"] > count and camera["output"]["state"] == "ok" for camera, count in both)
 
     def _new_camera(self):
         self.camera.stop()
@@ -100,14 +105,15 @@ def main():
         time.sleep(5)
         for number, fault in enumerate(faults, 1):
             getattr(yard, fault)(yard.rng.uniform(0.5, 11))
-            mended_s = time.monotonic()
+            mended_s, sent = time.monotonic(), [camera["frames_sent"] for camera in yard.desnow.status()]
+            wait_until(partial(yard.sends_more_than, sent))
+            recoveries_s.append((time.monotonic() - mended_s, fault))
             for reader in yard.readers:
                 reader.next()
-            recoveries_s.append((time.monotonic() - mended_s, fault))
             time.sleep(max(started + 60 * arguments.minutes * number / len(faults) - time.monotonic(), 1))
             samples.append((process.memory_info().rss / 1e6, process.num_threads(), process.num_fds()))
         print(dict(Counter(faults)), f"in {(time.monotonic() - started) / 60:.0f} minutes")
-        print(f"pictures returned after a median of {statistics.median(each[0] for each in recoveries_s):.1f} s")
+        print(f"frames went out again after a median of {statistics.median(each[0] for each in recoveries_s):.1f} s")
         print("slowest:", *(f"{seconds:.1f} s ({fault})" for seconds, fault in sorted(recoveries_s)[-3:]))
         for part in range(PARTS):
             some = samples[part * len(samples) // PARTS : (part + 1) * len(samples) // PARTS]

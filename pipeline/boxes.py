@@ -61,7 +61,8 @@ def _boxes(file: BinaryIO, start: int, end: int) -> Iterator[Box]:
         size, kind = struct.unpack_from(">I4s", header)
         body = start + (16 if size == 1 else 8)
         size = int.from_bytes(header[8:]) if size == 1 else size or end - start
-        if start + size < body or (start + size > end and kind != b"mdat"):
+        is_garbage = not all(32 <= byte < 127 or byte == 0xA9 for byte in kind)
+        if is_garbage or start + size < body or (start + size > end and kind != b"mdat"):
             return
         yield Box(kind, start, body, start := min(start + size, end))
 

@@ -67,6 +67,7 @@ def open_file(path: Path, accelerator: HWAccel | None = None) -> InputContainer:
     url = "pipe:0" if is_pipe(path) else file_url(path)
     # The whitelist keeps a playlist from reaching the network; the pattern type keeps "%d" a part of a name.
     options = {"protocol_whitelist": url[:4], "pattern_type": "none"}
+    options |= {"live_start_index": "0", "m3u8_hold_counters": "2"}  # an unfinished playlist is read whole, and ends
     try:
         container: InputContainer = av.open(
             url, "r", options=SIZE_LIMIT, container_options=options, hwaccel=accelerator, **LENIENT_TAGS

@@ -1,11 +1,13 @@
 """Guards users' files: inputs are checked first, and an output appears only when whole, replacing nothing unasked."""
 
+import hashlib
 import os
 import shutil
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from desnow.model.errors import DesnowError
 
@@ -47,7 +49,8 @@ def check_target(target: Path, source: Path | None, overwrite: bool) -> None:
     if not target.parent.is_dir():
         raise DesnowError(f"cannot write {target}: the folder {target.parent} does not exist")
     if target.exists():
-        if source and source.exists() and target.samefile(source):
+        given = None if source is None else 0 if is_pipe(source) else source if source.exists() else None
+        if given is not None and os.path.samestat(target.stat(), os.stat(given)):  # noqa: PTH116  (0 is stdin)
             raise DesnowError(f"{target} is the input itself: choose another name")
         if not target.is_file():
             raise DesnowError(f"{target} is not an ordinary file")
@@ -56,12 +59,37 @@ def check_target(target: Path, source: Path | None, overwrite: bool) -> None:
 
 
 @contextmanager
+def hidden_folder(target: Path, is_worth_keeping: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
+    """For the one run that is writing `target`. Its name is fixed, so the next run finds what a killed one left."""
+    destination = target.resolve()
+    folder = destination.with_name(
+        f".desnow-{hashlib.sha256(os.fsencode(destination.name.casefold())).hexdigest()[:16]}"
+    )
+    lock, is_kept = FileLock(folder / "lock", blocking=False), False
+    with writing_failures_named(target):
+        folder.mkdir(0o700, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise DesnowError(f"another run is writing {target}") from None
+    try:
+        yield folder
+    except BaseException:
+        is_kept = is_worth_keeping(folder)
+        raise
+    finally:
+        if not is_kept:
+            shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+        with suppress(OSError):  # Windows keeps the lock's file until now
+            folder.rmdir()
+
+
+@contextmanager
 def appearing_whole(target: Path, overwrite: bool, dated_like: Path | None = None) -> Iterator[Path]:
     """Yield a hidden path to write to. It becomes `target` if the block succeeds, and is removed if not."""
-    with writing_failures_named(target):
-        workspace = tempfile.TemporaryDirectory(prefix=".desnow-", dir=target.resolve().parent)
-    with workspace as folder:
-        yield (partial := Path(folder) / f"partial{target.suffix}")
+    with hidden_folder(target) as folder:
+        yield (partial := folder / f"partial{target.suffix}")
         put_in_place(partial, target, overwrite, dated_like)
 
 

@@ -1,5 +1,6 @@
 """One file in, one out, through any stages that turn a picture into a picture."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -28,6 +29,7 @@ from desnow.pipeline.recording import extras
 from desnow.pipeline.recording.reader import TrackFrame
 from desnow.pipeline.recording.sink import FileSink
 from desnow.pipeline.recording.source import FileSource, Item, Piece
+from desnow.pipeline.recording.tags import PIECE_MARK
 from desnow.pipeline.recording.workspace import CannotResumeError, Workspace, fingerprint, workspace_for
 from desnow.pipeline.recording.writer import Writing
 from desnow.pipeline.snow import write_mask
@@ -106,9 +108,12 @@ def run_job(job: Job, on_progress: OnProgress | None = None) -> Outcome:
             workspace.discard_progress()
             outcome, was_discarded = _run_on_video(job, workspace, on_progress), True
         dated_like = None if is_pipe(job.source) else job.source
+        beside = job.target.with_name(job.target.name + extras.SUFFIX)
         if workspace.extras.exists():
-            check_target(beside := job.target.with_name(job.target.name + extras.SUFFIX), job.source, overwrite=True)
+            check_target(beside, job.source, overwrite=True)
             put_in_place(workspace.extras, beside, overwrite=True, dated_like=dated_like)
+        elif job.overwrite and job.target.exists() and os.path.isfile(beside):  # noqa: PTH113  (its name may be too long)
+            beside.unlink()  # it is of the recording that is being replaced
         put_in_place(workspace.partial, job.target, job.overwrite, dated_like)
     outcome.notes.extend(["unfinished work on another input, or with other options, was discarded"] * was_discarded)
     return outcome
@@ -145,7 +150,9 @@ def _run_on_video(job: Job, workspace: Workspace | None, on_progress: OnProgress
             if saved:
                 resources.callback(saved.close)
             path = workspace.partial if workspace else job.target
-            sink = resources.enter_context(FileSink(path, source, job.writing, job.mark, saved, journals.get))
+            sink = resources.enter_context(
+                FileSink(path, source, job.writing, job.mark + PIECE_MARK * (job.piece != Piece()), saved, journals.get)
+            )
             memories = {
                 track: journal.memories
                 for track, journal in journals.items()

@@ -64,6 +64,7 @@ def write_video(
     times_ms=None,
     audio=None,
     audio_hz=48000,
+    audio_share=1,
     rotation=0,
     chapters=(),
     loops=1,
@@ -91,7 +92,7 @@ def write_video(
         if rotation:
             video.set_display_rotation(rotation)
         if audio:
-            _write_tone(container, audio, audio_hz, seconds=count / 25)
+            _write_tone(container, audio, audio_hz, seconds=audio_share * count / 25)
         for number in range(count):
             frame = video_frame(clip.at(number % len(clip.luma)), times_ms[number] if times_ms else number)
             frame.time_base = encoder.time_base

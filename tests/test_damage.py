@@ -36,6 +36,29 @@ def test_damaged_packets_are_passed_over_and_counted(pair, tmp_path):
     assert [round(25 * frame.time) for frame in decode(tmp_path / "out.mp4")] == [*range(5), *range(8, 20)]
 
 
+@pytest.mark.parametrize("harm", ["hole", "cut"])
+@pytest.mark.parametrize("suffix", ["ts", "mkv", "avi", "flv"])
+def test_the_count_of_lost_frames_is_near_the_truth(pair, tmp_path, suffix, harm):
+    source = write_video(tmp_path / f"in.{suffix}", pair.snowy, loops=10, audio="aac", gop_size=10, options={"bf": "0"})
+    data = bytearray(source.read_bytes())
+    data[len(data) // 2 : len(data) * 11 // 20 if harm == "hole" else None] = bytes(len(data) // 20 * (harm == "hole"))
+    source.write_bytes(data)
+    report = desnow.process(source, tmp_path / "out.mp4")
+    if (suffix, harm) != ("ts", "cut"):  # nothing in it says how long it was
+        assert report.frames < 198
+        assert report.notes
+        assert report.lost_frames == pytest.approx(200 - report.frames, abs=2) or "gaps in the input" in report.notes[0]
+
+
+def test_damaged_sound_does_not_cost_the_picture(pair, tmp_path):
+    data = write_video(tmp_path / "in.ts", pair.snowy, loops=3, audio="aac", size=(64, 48)).read_bytes()
+    for seed in range(15):
+        rng = random.Random(seed)
+        start = rng.randrange(len(data) // 8, len(data) - 4096)
+        (source := tmp_path / "broken.ts").write_bytes(data[:start] + rng.randbytes(4096) + data[start + 4096 :])
+        assert desnow.process(source, tmp_path / "out.mp4", overwrite=True).frames > 30
+
+
 def test_a_file_with_no_index_says_so(pair, tmp_path):
     source = write_video(tmp_path / "in.mp4", pair.snowy)
     os.truncate(source, source.stat().st_size * 6 // 10)

@@ -46,6 +46,13 @@ def test_finished_outputs_are_skipped_and_an_output_inside_is_not_read_back(card
     assert len(read(out / "DCIM/rear/-2%d.ts").luma) == 20
 
 
+def test_a_trials_pieces_are_not_taken_for_finished_outputs(card, tmp_path):
+    (card / "empty").mkdir()
+    run(card, out := tmp_path / "out", "--end", 0.2)
+    assert run(card, out).stderr.splitlines()[-1] == "3 cleaned, 3 skipped as already done"
+    assert (len(read(out / "DCIM/rear/-2%d.ts").luma), (out / "empty").is_dir()) == (20, True)
+
+
 def test_no_input_is_replaced_by_way_of_a_link_or_a_parent(pair, tmp_path):
     for name in ("in/a.mp4", "in/b.mp4", "in/in/b.mp4"):
         write_video(tmp_path / name, pair.snowy)

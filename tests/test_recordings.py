@@ -74,6 +74,46 @@ def test_a_long_film_at_29_97_does_not_drift(tmp_path):
     assert times(target) == [Fraction(1001 * number, 30000) for number in range(1200)]
 
 
+def test_sound_and_picture_stay_in_step_across_joins_and_in_a_piece(pair, tmp_path):
+    part = write_video(tmp_path / "part.ts", pair.snowy, loops=3, audio="aac", audio_share=0.6)
+    (source := tmp_path / "in.ts").write_bytes(3 * part.read_bytes())
+    desnow.process(source, target := tmp_path / "out.mkv")
+    starts = [float(start) for start, _ in packets_of(target, "audio")]
+    assert np.diff(starts[:: len(starts) // 3]) == pytest.approx(np.diff(times(target)[::60]).astype(float), abs=0.002)
+    desnow.process(source, target, start=5, end=6, overwrite=True)
+    assert (len(times(target)), len(packets_of(target, "audio"))) == pytest.approx((25, 47), abs=1)
+
+
+@pytest.mark.parametrize("suffix", ["mov", "avi"])
+def test_a_gap_in_plain_sound_is_filled(pair, tmp_path, suffix):
+    with (
+        av.open(write_video(tmp_path / "a.mkv", pair.snowy, loops=3, audio="pcm_s16le")) as whole,
+        av.open(source := tmp_path / "in.mkv", "w") as holed,
+    ):
+        streams = [holed.add_stream_from_template(stream, opaque=True) for stream in whole.streams]
+        for packet in whole.demux():
+            if packet.size and not (packet.stream.type == "audio" and 500 < packet.pts < 1500):
+                packet.stream = streams[packet.stream_index]
+                holed.mux(packet)
+    assert desnow.process(source, target := tmp_path / f"out.{suffix}").notes == []
+    sound = np.hstack([frame.to_ndarray()[0] for frame in decode(target, "audio")])
+    assert len(sound) / 48000 == pytest.approx(2.4, abs=0.01)
+    assert not sound[26000:70000].any()
+
+
+def test_an_unfinished_playlist_is_read_whole(pair, tmp_path):
+    for number in range(5):
+        write_video(tmp_path / f"{number}.ts", pair.snowy, times_ms=range(1000 + 800 * number, 9999, 40))
+    entries = "".join(f"#EXTINF:0.8,\n{number}.ts\n" for number in range(5))
+    (source := tmp_path / "in.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n{entries}")
+    assert desnow.process(source, tmp_path / "out.mp4").frames == 100
+
+
+def test_stdin_is_never_the_output(base):
+    with base.open("rb") as file:
+        assert "the input itself" in run("-", base, "--overwrite", stdin=file).stderr
+
+
 def test_a_gap_stays_and_a_jump_back_is_mended(pair, tmp_path):
     first, late = (
         write_video(tmp_path / f"{ms}.ts", pair.snowy, times_ms=range(ms, ms + 800, 40)) for ms in (1000, 600_000)
@@ -137,6 +177,9 @@ def test_a_dashcams_private_boxes_are_saved(base, tmp_path):
     assert report.notes == ["the camera's private data, such as GPS (gps, free), was saved in out.mp4.extras.zip"]
     with ZipFile(tmp_path / "out.mp4.extras.zip") as saved:
         assert saved.read("boxes.bin") == table + fix + last
+    base.write_bytes(data)
+    desnow.process(base, tmp_path / "out.mp4", overwrite=True)
+    assert not (tmp_path / "out.mp4.extras.zip").exists()
 
 
 def test_cover_art_passes_between_matroska_and_mp4(base, tmp_path):

@@ -15,6 +15,7 @@ from desnow.batch import Result, Unit, run_here, split_into_units
 from desnow.commands.console import messages, model_line, printable, say, write_json
 from desnow.folders import plan_folder
 from desnow.pipeline.images.series import Frames
+from desnow.pipeline.recording.source import Piece
 from desnow.treatment import Task, Treatment
 from desnow.workers import run_on_ray, run_on_workers
 
@@ -32,7 +33,7 @@ class Batch:
 
 
 def run_folder(task: Task, treatment: Treatment, batch: Batch, report: Path | None, quiet: bool) -> None:
-    entries, results = plan_folder(task, batch.png), list[Result]()
+    entries, results = plan_folder(task, batch.png, treatment.piece != Piece()), list[Result]()
     units = split_into_units(entries, treatment, batch.frames)
     sizes, done_bytes = {id(unit): unit.size for unit in units}, 0
     name = progress.TextColumn("{task.description}", markup=False)

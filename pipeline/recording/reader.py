@@ -94,7 +94,7 @@ class VideoReader:
     def _decoded(self, packet: "Packet | None") -> list[av.VideoFrame]:
         # Half a packet at the end of a cut-off file would take with it the good frames still inside the decoder.
         # In a transport stream the flag marks a gap within a packet, which the decoder can hide.
-        if packet is None or not packet.is_corrupt or self._container_name == "mpegts":
+        if packet is None or not packet.is_corrupt or self._container_name in ("mpegts", "hls"):
             try:
                 frames = self._decoder.decode(packet)
             except av.FFmpegError:

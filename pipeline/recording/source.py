@@ -5,26 +5,27 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Self, TypeAlias
 
 import av
-from av.format import Flags
+from av.stream import Disposition
 
 from desnow.model.errors import DesnowError
 from desnow.pipeline import nvidia
 from desnow.pipeline.demuxing import VideoTraits, open_file, video_streams
 from desnow.pipeline.files import is_pipe
 from desnow.pipeline.frames import Packet
+from desnow.pipeline.recording.jumps import JumpMender
+from desnow.pipeline.recording.losses import Losses
 from desnow.pipeline.recording.reader import TrackFrame, VideoReader
 
 Item: TypeAlias = "TrackFrame | Packet"
 
-CUT_OFF_S = Fraction(1, 5)
+INDEXED, JUMPING = ("mov", "matroska", "avi"), ("mpegts", "mpeg", "hls", "flv")
 MAX_AHEAD_BYTES, MAX_AHEAD_PACKETS = 128 << 20, 50_000
 WARM_UP_S = 2  # the model needs some history before the first frame of a piece
-BLIND_SEEK_MARGIN_S = 20  # without an index a seek lands anywhere, and decoding begins at the next key frame
 INTERLEAVING_S = 2
 LONGEST_S = 1e9
 
@@ -49,7 +50,7 @@ class FileSource:
     ) -> None:
         self.path, self.piece = path, piece or Piece()
         self._ahead: deque[Packet] = deque()
-        self._ahead_bytes, self._end_s, self._broke_off = 0, Fraction(0), False
+        self._ahead_bytes, self._broke_off, self._mender = 0, False, JumpMender()
         with ExitStack() as on_failure:
             self.container = on_failure.enter_context(open_file(path))
             self._size = 0 if is_pipe(path) else path.stat().st_size
@@ -66,7 +67,9 @@ class FileSource:
             self.start_s = self.file_start_s + Fraction(self.piece.start_s or 0).limit_denominator(10**6)
             self.stop_s = None if self.piece.end_s is None else self.file_start_s + Fraction(str(self.piece.end_s))
             self._seek()
-            self._packets = self._demux()
+            self._losses = {index: Losses(self.container, self._size, each) for index, each in self.readers.items()}
+            can_jump = self.container.format.name in JUMPING
+            self._packets = self._from_last_key_frames(self._mender(self._demux()) if can_jump else self._demux())
             self._probe()
             on_failure.pop_all()
 
@@ -95,7 +98,7 @@ class FileSource:
                     yield packet
             elif not reader and self._is_in_piece(packet, time_s):
                 yield packet
-            if not unfinished and time_s is not None and self._is_after_piece(time_s - INTERLEAVING_S):
+            if not unfinished and (time_s is None or self._is_after_piece(time_s - INTERLEAVING_S)):
                 break
         for index in sorted(unfinished):
             yield from (
@@ -133,47 +136,44 @@ class FileSource:
         return next((packet for packet in self._ahead if packet.stream_index == index), None)
 
     def lost_frames(self) -> int:
-        """By the file's index if it has one, and otherwise a frame for each packet that gave none."""
-        lost = 0
-        for reader in self.readers.values():
-            listed = reader.stream.frames if self.piece == Piece() and "mp4" in self.container.format.name else 0
-            unread = max(listed - reader.packets, 0) if self._is_short(reader) else 0
-            missing = reader.packets - reader.hidden_packets - reader.frames if self.piece == Piece() else 0
-            is_damaged = reader.damaged_packets or reader.damaged_frames
-            lost += unread + (max(missing, reader.damaged_packets) if is_damaged else 0)
-        return max(lost, round(self._missing_s() * self.main.fps))
+        return sum(self._losses[index].lost_frames(self.piece == Piece(), self.stop_s) for index in self.readers)
 
     def notes(self) -> list[str]:
         readers = self.readers.values()
         counts = {
             "frames lost to damage": self.lost_frames(),
             "frames decoded with errors": sum(reader.damaged_frames for reader in readers),
+            "jumps back in time, after which all tracks were moved on": self._mender.joins,
             "frames given new times, as theirs did not rise": sum(reader.clock.state.mended for reader in readers),
         }
         notes = [f"{what}: {count}" for what, count in counts.items() if count]
-        if missing_s := self._missing_s():
-            notes.append(f"the input is cut off: {missing_s:.1f} s are missing")
-        elif self._broke_off:
-            notes.append("the input could not be read to its end")
-        return notes
-
-    def _is_short(self, reader: VideoReader) -> bool:
-        """An edit list may also leave packets unread, so their count alone says nothing."""
-        entries = reader.stream.index_entries
-        return len(entries) > 0 and not is_pipe(self.path) and entries[-1].pos + entries[-1].size > self._size
-
-    def _missing_s(self) -> float:
-        """Matroska's reader takes a cut for the end of the file, so only the header can tell."""
-        missing_s = (self.container.duration or 0) / av.time_base - self._end_s
-        is_cut = self.container.format.name.startswith("matroska") or self._is_short(self.main)
-        return float(missing_s) if is_cut and not self.stop_s and missing_s > max(CUT_OFF_S, 2 / self.main.fps) else 0
+        ending = self._losses[self.main.stream.index].notes(self.stop_s)
+        return notes + (ending or ["the input could not be read to its end"] * self._broke_off)
 
     def _seek(self) -> None:
-        flags = Flags(self.container.format.flags)
-        margin_s = WARM_UP_S + (BLIND_SEEK_MARGIN_S if Flags.ts_discont in flags else 0)
-        if (self.piece.start_s or 0) > margin_s and Flags.no_timestamps not in flags and not is_pipe(self.path):
+        """Only by an index: without one a seek lands anywhere, and would miss a jump in time."""
+        if (self.piece.start_s or 0) > WARM_UP_S and self.container.format.name.startswith(INDEXED) and self._size:
             with suppress(av.FFmpegError, OverflowError):  # then it is read from its start
-                self.container.seek(round((self.start_s - margin_s) * av.time_base))
+                self.container.seek(round((self.start_s - WARM_UP_S) * av.time_base))
+
+    def _from_last_key_frames(self, packets: Iterator[Packet]) -> Iterator[Packet]:
+        """What lies before a piece is not decoded, but for each track's last group of pictures."""
+        held: dict[int, list[Packet]] = {}
+        for packet in packets if self.piece.start_s else ():
+            time_s = _time_of(packet)
+            if packet.stream_index not in self.readers:
+                if self._is_in_piece(packet, time_s) or packet.stream.disposition & Disposition.attached_pic:
+                    yield packet
+                continue
+            group = held.setdefault(packet.stream_index, [])
+            if time_s is None or time_s >= self.start_s - WARM_UP_S or len(group) > MAX_AHEAD_PACKETS:
+                group.append(packet)
+                yield from chain(*held.values())
+                break
+            if packet.is_keyframe:
+                group.clear()
+            group.append(packet)
+        yield from packets
 
     def _probe(self) -> None:
         waiting, seen = dict(self.readers), 0
@@ -187,6 +187,8 @@ class FileSource:
             reader.probe(None)
         self.readers = {index: reader for index, reader in self.readers.items() if reader.traits}
         if not self.readers:
+            if is_pipe(self.path) and "mp4" in self.container.format.name:
+                raise DesnowError("this MP4 has its index at its end, so it cannot come through a pipe: give the file")
             after = f" after {self.piece.start_s:g} s" if self.piece.start_s else ""
             raise DesnowError(f"{self.path} has no frame that can be decoded{after}")
         for reader in self.readers.values():
@@ -209,13 +211,13 @@ class FileSource:
         if (packet := next(self._packets, None)) is not None:
             self._ahead.append(packet)
             self._ahead_bytes += packet.size
+            for losses in self._losses.values():
+                losses.see(packet)
         return packet is not None
 
     def _demux(self) -> Iterator[Packet]:
         try:
             for packet in self.container.demux():
-                if packet.pts is not None:
-                    self._end_s = max(self._end_s, (packet.pts + (packet.duration or 0)) * Fraction(packet.time_base))
                 if packet.size:
                     yield packet
         except av.FFmpegError as error:

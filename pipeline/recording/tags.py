@@ -1,9 +1,13 @@
 """A file's tags and chapters."""
 
+from contextlib import suppress
 from fractions import Fraction
+from pathlib import Path
 
 from av.container import OutputContainer
 
+from desnow.model.errors import DesnowError
+from desnow.pipeline.demuxing import open_file
 from desnow.pipeline.recording.source import FileSource
 
 # These describe the old file's structure or its writer, and the muxer writes its own.
@@ -14,6 +18,16 @@ ITUNES_TAGS = {
     *("creation_time", "location", "location-eng", "timecode"),
 }
 FULLY_TAGGED_FORMATS = ("mp4", "mov", "matroska", "webm", "nut")
+PIECE_MARK = ", from a piece of the input"
+
+
+def is_piece(path: Path) -> bool:
+    with suppress(DesnowError), open_file(path) as container:
+        if container.format.name != "mpegts":
+            return any(value.endswith(PIECE_MARK) for value in container.metadata.values())
+        with path.open("rb") as file:  # PyAV does not show the table at its start that has the provider
+            return PIECE_MARK.encode() in file.read(1024)
+    return False
 
 
 def copy_tags(

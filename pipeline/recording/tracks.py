@@ -15,6 +15,8 @@ from desnow.pipeline.frames import Packet
 from desnow.pipeline.recording.extras import Extras
 
 COVER_TYPES = {"mjpeg": "jpeg", "png": "png"}
+GAP_S, LONGEST_SILENCE_S = Fraction(1, 25), 3600
+SILENCE = {"pcm_alaw": 0xD5, "pcm_mulaw": 0xFF, "pcm_u8": 0x80}
 MATROSKA = "matroska"
 PLAIN_STYLE = b"[V4+ Styles]\nFormat: Name, Fontname, Fontsize, PrimaryColour\nStyle: Default,Arial,16,&Hffffff\n"
 
@@ -62,7 +64,7 @@ class SavedTrack(Track):
         return [] if self._is_empty else [f"{self._name} does not fit the output, and was saved in {self._extras.name}"]
 
 
-class CopiedTrack(KeptElsewhere):
+class CopiedTrack(Track):
     def __init__(self, source: Stream, stream: Stream, container: OutputContainer, origin_s: Fraction) -> None:
         super().__init__(source)
         self._container, self._stream = container, stream
@@ -70,14 +72,53 @@ class CopiedTrack(KeptElsewhere):
         stream.disposition = source.disposition
         time_base = Fraction(source.time_base or 1)
         self._clock, self._origin = RisingClock(time_base, origin_s), round(origin_s / time_base)
-        self._may_overlap = source.type == "subtitle" and container.format.name == MATROSKA
+        name = container.format.name
+        self._may_overlap = source.type == "subtitle" and name == MATROSKA
+        self._has_edit_list, self._refused, self._closed_s = name in ("mp4", "mov"), 0, Fraction(0)
+        codec = source.codec_context.name if source.type == "audio" else ""
+        # These play their samples end to end, whatever their times.
+        self._is_gapless = bool(codec) and (name == "avi" or (self._has_edit_list and codec.startswith("pcm_")))
+        self._silence = (
+            SILENCE.get(codec, 0) if codec.startswith("pcm_") and stream.codec_context.name == codec else None
+        )
 
     def write(self, packet: Packet) -> None:
+        if packet.is_discard and not self._has_edit_list and (packet.pts or 0) < -2 * (packet.duration or 0):
+            return  # it was cut away; a decoder needs only the last of such packets
+        if packet.has_sidedata("new_extradata") and self._clock.state.last is not None:
+            self._refused += 1  # a header within a track is damage, and would later fail the muxer itself
+            return
         if self._may_overlap and packet.pts is not None:
             packet.pts = packet.dts = packet.pts - self._origin
         else:
-            packet.pts = packet.dts = self._clock.place(packet.pts, packet.duration or 0)
-        self._mux(packet)
+            before = self._clock.state
+            packet.pts = packet.dts = start = self._clock.place(packet.pts, packet.duration or 0)
+            if self._is_gapless and (before.last is not None or not self._has_edit_list):
+                self._fill(before.expected, start, packet)
+        try:
+            self._mux(packet)
+        except (av.InvalidDataError, av.ArgumentError, av.PatchWelcomeError):
+            self._refused += 1
+
+    def notes(self) -> list[str]:
+        notes = [f"{self._name} lost damaged packets: {self._refused}"] * bool(self._refused)
+        return notes + [f"{self._name} plays {float(self._closed_s):.1f} s early, as its gaps were closed"] * bool(
+            self._closed_s
+        )
+
+    def _fill(self, start: int, end: int, like: Packet) -> None:
+        gap_s = (end - start) * Fraction(like.time_base)
+        if gap_s > GAP_S and (self._silence is None or gap_s > LONGEST_SILENCE_S or not like.duration):
+            self._closed_s += gap_s
+        elif gap_s > GAP_S and like.duration and self._silence is not None:
+            sound: Any = self._stream.codec_context
+            sample_bytes = sound.layout.nb_channels * max(int(re.sub(r"\D", "", sound.name) or 8) // 8, 1)
+            for tick in range(start, end, step := round(1 / Fraction(like.time_base))):
+                samples = round(min(step, end - tick) * like.time_base * sound.sample_rate)
+                silence: Packet = av.Packet(bytes([self._silence]) * sample_bytes * samples)
+                silence.pts, silence.dts, silence.duration = tick, tick, min(step, end - tick)
+                silence.time_base = like.time_base
+                self._mux(silence)
 
     def _mux(self, packet: Packet) -> None:
         packet.stream = self._stream
@@ -101,6 +142,7 @@ class ConvertedTextTrack(CopiedTrack):
     """Between MP4's subtitles and SubRip: the same text, with or without its length before it."""
 
     def __init__(self, source: Stream, container: OutputContainer, origin_s: Fraction) -> None:
+        self._held: Packet | None = None
         self._is_to_mp4 = container.format.name != MATROSKA
         stream = container.add_stream("mov_text") if self._is_to_mp4 else container.add_mux_stream("subrip")
         stream.time_base = source.time_base
@@ -119,7 +161,17 @@ class ConvertedTextTrack(CopiedTrack):
         converted: Packet = av.Packet(data)
         converted.pts, converted.dts, converted.duration = packet.pts, packet.dts, packet.duration
         converted.time_base = packet.time_base
-        super()._mux(converted)
+        if (
+            self._is_to_mp4 and (last := self._held) is not None
+        ):  # MP4 shows one line at a time, and would delay this one
+            last.duration = min(last.duration or 0, (converted.pts or 0) - (last.pts or 0))
+        self.flush()
+        self._held = converted
+
+    def flush(self) -> None:
+        held, self._held = self._held, None
+        if held is not None:
+            super()._mux(held)
 
     def notes(self) -> list[str]:
         return [f"{self._name} was converted to plain {'mov_text' if self._is_to_mp4 else 'subrip'}"]
@@ -140,7 +192,10 @@ class ConvertedAudioTrack(CopiedTrack):
 
     def notes(self) -> list[str]:
         skipped = f", less {self._damaged_packets} damaged packets" if self._damaged_packets else ""
-        return [f"{self._name} was converted to {self._converter.stream.codec_context.codec.canonical_name}{skipped}"]
+        return [
+            f"{self._name} was converted to {self._converter.stream.codec_context.codec.canonical_name}{skipped}",
+            *super().notes(),
+        ]
 
     def _mux(self, packet: "Packet | None") -> None:
         try:

@@ -16,10 +16,9 @@ from zipfile import BadZipFile
 
 import av
 import numpy as np
-from filelock import FileLock, Timeout
 
-from desnow.model.errors import DesnowError
 from desnow.model.planes import Memory
+from desnow.pipeline.files import hidden_folder
 from desnow.pipeline.frames import Packet
 from desnow.pipeline.recording.checkpoint import Checkpoint
 
@@ -93,21 +92,19 @@ class Workspace:
     def __init__(self, folder: Path, target: Path) -> None:
         self._folder, self._journals = folder, list[Journal]()
         self.partial, self.extras = folder / f"partial{target.suffix}", folder / "extras"
+        self.extras.unlink(missing_ok=True)
 
     def empty_folder(self) -> Path:
         shutil.rmtree(folder := self._folder / "scratch", ignore_errors=True)
         folder.mkdir()
         return folder
 
-    def has_progress(self) -> bool:
-        return any(self._folder.glob("*.checkpoint"))
-
     def adopt(self, job: object) -> bool:
         """Keep what is here if it was made for this job. Returns whether anything had to be discarded."""
         path, text = self._folder / "job.json", json.dumps(job, sort_keys=True)
         if path.exists() and path.read_bytes() == text.encode():
             return False
-        had_progress = self.has_progress()
+        had_progress = _has_progress(self._folder)
         self.discard_progress()
         with path.open("wb") as file:
             file.write(text.encode())
@@ -130,31 +127,20 @@ class Workspace:
 
 @contextmanager
 def workspace_for(target: Path) -> Iterator[Workspace]:
-    """One run at a time can hold it. It outlives a failure only if there is something to go on from."""
-    destination = target.resolve()
-    name = hashlib.sha256(os.fsencode(destination.name.casefold())).hexdigest()[:16]
-    folder = destination.with_name(f".desnow-{name}")
-    folder.mkdir(0o700, exist_ok=True)
-    workspace, lock, is_kept = Workspace(folder, target), FileLock(folder / "lock", blocking=False), False
-    try:
-        lock.acquire()
-    except Timeout:
-        raise DesnowError(f"another run is writing {target}") from None
-    try:
-        yield workspace
-    except BaseException:
-        is_kept = workspace.has_progress()
-        raise
-    finally:
-        workspace.close()
-        for path in (workspace.partial, workspace.extras):
-            with suppress(OSError):
-                path.unlink()
-        if not is_kept:
-            shutil.rmtree(folder, ignore_errors=True)
-        lock.release()
-        with suppress(OSError):  # Windows keeps the lock's file until now
-            folder.rmdir()
+    """It outlives a failure only if there is something to go on from."""
+    with hidden_folder(target, _has_progress) as folder:
+        workspace = Workspace(folder, target)
+        try:
+            yield workspace
+        finally:
+            workspace.close()
+            for path in (workspace.partial, workspace.extras):
+                with suppress(OSError):
+                    path.unlink()
+
+
+def _has_progress(folder: Path) -> bool:
+    return any(folder.glob("*.checkpoint"))
 
 
 def fingerprint(path: Path) -> list[object]:
