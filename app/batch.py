@@ -52,7 +52,10 @@ Finished = Generator[tuple[Unit, list[Result]], None, None]
 def split_into_units(entries: list[Entry], treatment: Treatment, frames: Frames) -> list[Unit]:
     units = [Unit([entry]) for entry in entries if entry.kind == "recording"]
     images = {entry.task.source: entry for entry in entries if entry.kind == "image"}
-    for camera in by_camera(images):
+    cameras = by_camera(images)
+    lone = [images[camera[0]] for camera in cameras if len(camera) == 1]
+    units += [Unit(lone[start : start + PART_IMAGES], frames="stills") for start in range(0, len(lone), PART_IMAGES)]
+    for camera in (each for each in cameras if len(each) > 1):
         series, step = [images[path] for path in camera], PART_IMAGES if treatment.needs_history else len(camera)
         for start in range(0, len(series), step):
             before, end = series[max(start - RUN_UP_IMAGES, 0) : start], start + step
@@ -102,8 +105,17 @@ def run_unit(unit: Unit, treatment: Treatment, on_share: OnShare = lambda _: Non
 def _run_images(unit: Unit, wanted: set[Any], treatment: Treatment, on_image: Callable[[Image], None]) -> None:
     task = unit.entries[0].task
     makers = (partial(treatment.new_filter, is_moving, task.name, bool(task.masks)) for is_moving in (True, False))
-    paths = [entry.task.source for entry in (*unit.before, *unit.entries, *unit.after) if not entry.problem]
-    run_series(paths, wanted, unit.frames, Filters(next(makers), next(makers), treatment.needs_history), on_image)
+    paths = {
+        each.task.source: each.task.name for each in (*unit.before, *unit.entries, *unit.after) if not each.problem
+    }
+    run_series(
+        paths,
+        wanted,
+        unit.frames,
+        treatment.labels,
+        Filters(next(makers), next(makers), treatment.needs_history),
+        on_image,
+    )
 
 
 def _written(entry: Entry, image: Image, treatment: Treatment) -> Result:
@@ -116,7 +128,7 @@ def _written(entry: Entry, image: Image, treatment: Treatment) -> Result:
     if task.masks:
         write_mask(task.masks, image.picture)
     _, notes = write_image(task.source, image.still, image.picture, task.target, task.overwrite, treatment.compare)
-    details = {"treated_as": image.role, "starts_scene": image.starts_scene, "notes": notes}
+    details = {"treated_as": image.role, "starts_sequence": image.is_first, "notes": notes}
     amounts = {"snow_amounts": [image.picture.snow.amount]} if image.picture.snow else {}
     return Result(entry, treatment.verb, details | amounts | treatment.facts(image.role == "sequence"))
 

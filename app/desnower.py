@@ -18,7 +18,7 @@ from desnow.pipeline.pictures import BgrPicture, YuvPicture
 if TYPE_CHECKING:
     from torch import Tensor
 
-Frame = TypeVar("Frame", bound="NDArray[np.uint8] | Tensor")
+Frame = TypeVar("Frame", bound="NDArray[Any] | Tensor")
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,10 @@ from desnow.treatment import Task
 
 Kind = Literal["recording", "image", "other", "folder"]
 
-SYSTEM_FOLDERS = {"system volume information", "$recycle.bin", "lost+found", "@eadir"}
+SYSTEM_NAMES = (
+    *("._", ".ds_store", ".desnow", ".trash", ".spotlight", ".fseventsd", ".thumbnails"),
+    *("system volume information", "$recycle.bin", "lost+found", "@eadir"),
+)
 KEPT_SUFFIXES = {*MULTI_VIDEO_SUFFIXES, ".y4m"}
 
 
@@ -78,10 +81,10 @@ def _walk(source: Path, outputs: list[Path]) -> Iterator[tuple[Path, str]]:
     for folder, folders, files in os.walk(source, onerror=failures.append, followlinks=True):
         here = Path(folder)
         closed = {_identity(each) for each in (*outputs, here, *here.parents)}
-        folders[:] = [name for name in folders if not _is_hidden(name) and _identity(here / name) not in closed]
+        folders[:] = [name for name in folders if not _is_left_out(name) and _identity(here / name) not in closed]
         if here != source and not (files or folders):
             yield here, ""
-        for path in (here / name for name in files if not _is_hidden(name)):
+        for path in (here / name for name in files if not _is_left_out(name)):
             yield path, "" if os.path.isfile(path) else f"{path} cannot be read, or is not an ordinary file"  # noqa: PTH113
     yield from (
         (Path(error.filename), f"cannot read {error.filename}: {error.strerror}")
@@ -90,9 +93,9 @@ def _walk(source: Path, outputs: list[Path]) -> Iterator[tuple[Path, str]]:
     )
 
 
-def _is_hidden(name: str) -> bool:
+def _is_left_out(name: str) -> bool:
     """A database's log is taken into its copy."""
-    return name.startswith(".") or name.lower() in SYSTEM_FOLDERS or name.endswith((".db3-wal", ".db3-shm"))
+    return name.lower().startswith(SYSTEM_NAMES) or name.endswith((".db3-wal", ".db3-shm"))
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -10,6 +10,7 @@ from desnow.pipeline.bags import bag_suffix
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.images.series import Filter
 from desnow.pipeline.job import Job, OnProgress, Outcome, run_job
+from desnow.pipeline.labels import Labels
 from desnow.pipeline.recording.source import Piece
 
 
@@ -35,6 +36,7 @@ class Treatment(ABC):
     encoding: Encoding = field(default_factory=Encoding)
     piece: Piece = field(default_factory=Piece)
     compare: bool = False
+    labels: Labels = field(default_factory=Labels, kw_only=True)
 
     @abstractmethod
     def job(self, task: Task) -> Job:
@@ -59,4 +61,4 @@ class Treatment(ABC):
         def filter_for(topic: str) -> Filter:
             return self.new_filter(True, task.name + topic, bool(task.masks))
 
-        return run_bag(task.source, task.target, filter_for, task.overwrite, task.masks, on_progress)
+        return run_bag(task.source, task.target, filter_for, self.labels, task.overwrite, task.masks, on_progress)

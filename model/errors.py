@@ -25,6 +25,10 @@ class DesnowError(Exception):
         super().__init__(redacted(message))
 
 
+class NotAPhotographError(DesnowError):
+    """An image with more pixels than a camera gives, or pixels of another kind."""
+
+
 def redacted(text: str) -> str:
     """For an address given where a file or a number belongs, or mistyped. A path has lost one of its slashes."""
     text = _AFTER_SCHEME.sub(r"\1***", text)

@@ -79,6 +79,12 @@ def holds_copy(container: OutputContainer, stream: Stream) -> bool:
             return False
     elif stream.codec_context is None or not holds_codec(container, stream.codec_context.codec.canonical_name):
         return False
+    elif (
+        stream.codec_context.name == "aac"
+        and not stream.codec_context.extradata
+        and stream.container.format.name == "flv"
+    ):
+        return False  # damage has made up a track with no header, on which the muxer would fail only later
     try:
         with av.open(io.BytesIO(), "w", format=container.format.name) as trial:
             trial.add_stream_from_template(stream, opaque=True)

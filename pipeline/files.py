@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from desnow.model.errors import DesnowError
+from desnow.model.errors import DesnowError, NotAPhotographError
 
 MAX_PIXELS = 8192 * 8192
 VIDEO_SUFFIXES = {
@@ -40,7 +40,7 @@ def check_source(path: Path) -> None:
 
 def check_size(name: object, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise DesnowError(f"{name} is {width}×{height}: the limit is {MAX_PIXELS:,} pixels")
+        raise NotAPhotographError(f"{name} is {width}×{height}: the limit is {MAX_PIXELS:,} pixels")
 
 
 def check_target(target: Path, source: Path | None, overwrite: bool) -> None:

@@ -63,7 +63,7 @@ def messages(store):
             rows = [row.tobytes() + PADDING for row in convert(footage(seed % 2)[0][number])]
             data = np.frombuffer(b"".join(rows), "u1")
             yield (
-                f"/depth_camera/{encoding}" if encoding == "rgb8" else f"/cam/{encoding}",
+                f"/depth_camera/color/{encoding}" if encoding == "rgb8" else f"/cam/{encoding}",
                 store.types[IMAGE](header, 128, 192, encoding, 1, len(rows[0]), data),
             )
         for topic, name, suffix in (
@@ -140,7 +140,7 @@ def gain_db(topic, before, after):
 )
 def test_pictures_are_cleaned_and_all_else_stays(tmp_path, name, plugin, compression):
     source, target = write_bag(tmp_path / name, plugin, compression), tmp_path / name.replace("a", "b", 1).lower()
-    done = run(source, target, env=os.environ | {"COLUMNS": "900"})
+    done = run(source, target, "--clean", "*/mono16", env=os.environ | {"COLUMNS": "900"})
     assert done.returncode == 0, done.stderr
     (connections, before), (new_connections, after) = (
         read_bag(source.rename(source.with_name(name.lower()))),
@@ -205,7 +205,9 @@ def test_simulate_snows_on_a_bag(tmp_path):
         assert run("simulate", source, tmp_path / name, "--intensity", "blizzard").returncode == 0
     assert (tmp_path / "a.bag").read_bytes() == (tmp_path / "b.bag").read_bytes()
     pairs = zip(read_bag(source)[1], read_bag(tmp_path / "a.bag")[1], strict=True)
-    assert len({old[0] for old, new in pairs if old[2] != new[2]}) == len(ENCODINGS) + 2
+    assert (
+        len({old[0] for old, new in pairs if old[2] != new[2]}) == len(ENCODINGS) + 1
+    )  # less mono16, which may be depth
 
 
 @pytest.mark.parametrize("suffix", [".bag", ".mcap", ".db3", ".db3.zstd"])

@@ -16,6 +16,7 @@ from PIL import Image
 import desnow
 from desnow.batch import PART_IMAGES
 from desnow.pipeline.images.sequences import by_camera
+from desnow.pipeline.labels import Labels
 
 
 def write_images(folder, frames, pattern="{}.png", first=0):
@@ -56,6 +57,12 @@ def pairs():
         [["1_left.png", "2_left.png"], ["1_right.png", "2_right.png"]],
         [["f1_1532.png", "f2_1582.png", "f3_1633.png"]],
         [[f"n015-2018-07-{day}+0800__CAM_FRONT__1532{day}{t}.jpg" for t in (10, 60, 99)] for day in (18, 24)],
+        [[f"cam{camera}_{frame}.png" for frame in range(3)] for camera in range(4)],
+        [[f"rig/cam{camera}.png"] for camera in range(3)],
+        [[f"{frame}_{camera}.png" for frame in range(12)] for camera in range(3)],
+        [[f"city_{drive:03}_{frame:03}.png" for frame in range(10)] for drive in range(12)],
+        [[f"{1600000000 + tenth // 10}.{tenth % 10}00.png" for tenth in range(30)]],
+        [[f"{frame:02}_{1000 + frame}_cam{camera}.png" for frame in range(4)] for camera in range(2)],
         [["a/1.png", "a/2.png"], ["b/3.png"]],
     ],
 )
@@ -85,12 +92,45 @@ def test_a_data_set_comes_back_with_its_pictures_cleaned_and_all_else_as_it_was(
     assert {Path(name).parent.name for name in before if before[name] != after[name]} == {"image_02", "object"}
     for pair, first in zip(pairs, (0, 12), strict=False):
         assert min(gains(out / "drive/image_02", pair, first=first)) > 3
-    assert [number for number in range(24) if files[f"drive/image_02/{number}.png"]["starts_scene"]] == []
+    assert [number for number in range(24) if files[f"drive/image_02/{number}.png"]["starts_sequence"]] == [0, 12]
     for number in range(4):
         desnow.process(source / f"object/{number}.png", alone := tmp_path / f"{number}.png")
         assert after[f"object/{number}.png"] == alone.read_bytes()
-    for line in ("24 as frames of a sequence", "4 as stills", "3 as labels or depth"):
+    for line in ("24 as frames of 2 sequences", "4 as stills", "3 as labels or depth"):
         assert line in summary
+
+
+@pytest.mark.parametrize(
+    ("name", "is_label"),
+    [
+        ("depth/cam0/3.png", True),
+        ("Masks/a.jpg", True),
+        ("gtFine/train/a_gtFine_color.png", True),
+        ("/ouster/range_image", True),
+        ("data_scene_flow/training/image_2/0.png", False),
+        ("labeled/image_00/data/0.png", False),
+        ("/depth_camera/infra1/image_raw", False),
+        ("traffic_flow/1.png", False),
+        ("sky/1.png", True),
+    ],
+)
+def test_labels_are_told_by_their_names_unless_the_user_says(name, is_label):
+    assert Labels(clean=("traffic_*",), keep=("SKY/*",)).by_name(name) == is_label
+
+
+def test_a_map_too_large_to_clean_is_copied(pairs, tmp_path):
+    write_images(tmp_path / "in", [np.zeros((9000, 9000), np.uint8)])
+    clean(tmp_path / "in", tmp_path / "out")
+    assert tree(tmp_path / "out") == tree(tmp_path / "in")
+
+
+def test_simulate_goes_on_with_the_same_flakes(pairs, tmp_path):
+    write_images(source := tmp_path / "in", [to_bgr(each.clean)[0] for each in pairs])
+    run("simulate", source, out := tmp_path / "out", "--intensity", "heavy")
+    whole = tree(out)
+    (out / "2.png").unlink()
+    run("simulate", source, out, "--intensity", "heavy")
+    assert tree(out) == whole != tree(source)
 
 
 def test_a_scene_does_not_depend_on_its_neighbours(pairs, tmp_path):
@@ -151,7 +191,11 @@ def test_masks_and_amounts(pairs, tmp_path):
         mask = cv2.imread(masks / name, cv2.IMREAD_UNCHANGED)
         assert np.corrcoef(mask.ravel(), flakes.ravel())[0, 1] > 0.8
         assert amount == pytest.approx((mask > 8).mean())
-    assert len(clean(source, tmp_path / "out", "--masks", masks)[0]) == 13
+    again, _ = clean(source, tmp_path / "out", "--masks", masks)
+    assert (len(again), again["9.png"]["snow_amounts"]) == (13, files["9.png"]["snow_amounts"])
+    assert (
+        "no mask was made" in run(source, tmp_path / "out", "--masks", shutil.rmtree(masks) or tmp_path / "late").stderr
+    )
     before = tree(source)
     assert "holds other files" in run(source, tmp_path / "other", "--masks", source).stderr
     assert tree(source) == before

@@ -13,6 +13,7 @@ from desnow.engine import MIN_TILE_PX, VIDEO_MODEL
 from desnow.export.converted import open_model
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.files import check_target
+from desnow.pipeline.labels import Labels
 from desnow.pipeline.live.address import is_live, is_url
 from desnow.pipeline.recording.source import Piece
 from desnow.processing import Removal
@@ -49,6 +50,8 @@ def command(
     start: Annotated[float | None, Option(parser=_seconds, metavar="TIME", help="Begin here: 90, or 1:30.")] = None,
     end: Annotated[float | None, Option(parser=_seconds, metavar="TIME", help="Stop here.")] = None,
     frames: options.FolderFrames = "auto",
+    clean: options.Clean = None,
+    keep: options.Keep = None,
     png: options.Png = False,
     workers: options.Workers = 1,
     ray: options.Ray = None,
@@ -85,7 +88,17 @@ def command(
         return
     if (size, fps, listen) != (None, None, None):
         raise BadParameter("--size, --fps and --listen are for live streams")
-    removal = Removal(encoding, piece, compare, model, backend, strength, dehaze, tile)
+    removal = Removal(
+        encoding,
+        piece,
+        compare,
+        model,
+        backend,
+        strength,
+        dehaze,
+        tile,
+        labels=Labels(tuple(clean or ()), tuple(keep or ())),
+    )
     if is_folder:
         open_model(model or VIDEO_MODEL)  # a wrong name is one error, and not one for each file
         run_folder(Task(Path(source), Path(target), overwrite, masks), removal, batch, report, quiet)

@@ -1,7 +1,8 @@
 """A command whose IN is a folder."""
 
+import json
 from collections import Counter, defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -14,6 +15,7 @@ from typer import BadParameter, Exit
 from desnow.batch import Result, Unit, run_here, split_into_units
 from desnow.commands.console import messages, model_line, printable, say, write_json
 from desnow.folders import plan_folder
+from desnow.model.errors import DesnowError
 from desnow.pipeline.images.series import Frames
 from desnow.pipeline.recording.source import Piece
 from desnow.treatment import Task, Treatment
@@ -62,11 +64,29 @@ def run_folder(task: Task, treatment: Treatment, batch: Batch, report: Path | No
     finally:
         results = natsorted(results, key=lambda result: result.entry.task.source.parts)
         if report:
-            write_json(report, {"files": [_as_dict(result) for result in results]})
+            earlier = _rows_in(report)
+            rows = map(_as_dict, results)
+            write_json(
+                report,
+                {
+                    "files": [
+                        earlier.get(row["output"], {}) | row if row["status"] == "skipped" else row for row in rows
+                    ]
+                },
+            )
     if not quiet:
         _summarise(results)
+    if task.masks and not any(task.masks.rglob("*.png")) and any(result.status == "skipped" for result in results):
+        raise DesnowError("the outputs exist already, so no mask was made: add --overwrite")
     if any(result.error for result in results):
         raise Exit(1)
+
+
+def _rows_in(report: Path) -> dict[object, dict[str, object]]:
+    """What an earlier run found out about the files that this one skips."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return {row["output"]: row for row in json.loads(report.read_bytes())["files"]}
+    return {}
 
 
 def _as_dict(result: Result) -> dict[str, object]:
@@ -105,6 +125,11 @@ def _summarise(results: list[Result]) -> None:
 
 
 def _describe(images: list[dict[str, Any]]) -> str:
-    words = {"sequence": "as frames of a sequence", "still": "as stills", "label": "as labels or depth"}
+    sequences = max(sum(image.get("starts_sequence", 0) for image in images), 1)
+    words = {
+        "sequence": f"as frames of {sequences} sequences" if sequences > 1 else "as frames of a sequence",
+        "still": "as stills",
+        "label": "as labels or depth",
+    }
     roles = [f"{count} {words[role]}" for role, count in Counter(image["treated_as"] for image in images).items()]
     return "; ".join([", ".join(roles), *dict.fromkeys(note for image in images for note in image.get("notes", ()))])

@@ -51,6 +51,10 @@ Codec = Annotated[str | None, Option(metavar="NAME", help="An FFmpeg encoder. De
 Preset = Annotated[str | None, Option(metavar="NAME", help="The encoder's preset. Default for libx264: veryfast.")]
 Crf = Annotated[float | None, Option(min=0, max=63, help="Lower is better and larger. Default for libx264: 17.")]
 FolderFrames = Annotated[Frames, Option("--frames", case_sensitive=False, help="What a folder's images are.")]
+Clean = Annotated[
+    list[str] | None, Option(metavar="GLOB", help="Paths or topics that are pictures, whatever they look like.")
+]
+Keep = Annotated[list[str] | None, Option(metavar="GLOB", help="Images or topics to leave as they are.")]
 Png = Annotated[bool, Option("--png", help="Write a folder's JPEG images as PNG.")]
 Workers = Annotated[int, Option(min=1, max=256, help="Spread a folder over this many processes, and over the GPUs.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Hand a folder's files to a Ray cluster that shares them.")]

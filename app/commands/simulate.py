@@ -8,6 +8,7 @@ from desnow.commands.folder import Batch, run_folder
 from desnow.model.simulator.shots import Intensity, Shot
 from desnow.model.simulator.weather import Lighting
 from desnow.pipeline.encoder import Encoding
+from desnow.pipeline.labels import Labels
 from desnow.simulation import Simulation
 from desnow.treatment import Task
 
@@ -30,6 +31,8 @@ def command(
         float, Option(min=0.1, max=1000, help="The rate of a sequence of images, or of a bag's topics.")
     ] = 10,
     frames: options.FolderFrames = "auto",
+    clean: options.Clean = None,
+    keep: options.Keep = None,
     png: options.Png = False,
     workers: options.Workers = 1,
     ray: options.Ray = None,
@@ -43,7 +46,12 @@ def command(
     shot = Shot(
         intensity, lighting, wind, speed, exposure / 1000, aperture / 1000, view, noise, seed, lying, visibility
     )
-    simulation, task = Simulation(Encoding(codec, preset, crf), shot=shot, fps=fps), Task(source, target, overwrite)
+    simulation, task = (
+        Simulation(
+            Encoding(codec, preset, crf), shot=shot, fps=fps, labels=Labels(tuple(clean or ()), tuple(keep or ()))
+        ),
+        Task(source, target, overwrite),
+    )
     (batch := Batch(frames, png, workers, ray)).check(source.is_dir())
     if source.is_dir():
         run_folder(task, simulation, batch, None, quiet)

@@ -18,6 +18,7 @@ from desnow.pipeline.bags.storage import COPIERS, Message
 from desnow.pipeline.files import check_source, check_target, put_in_place, writing_failures_named
 from desnow.pipeline.images.series import Filter
 from desnow.pipeline.job import OnProgress, Outcome
+from desnow.pipeline.labels import Labels
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.recording.workspace import workspace_for
 from desnow.pipeline.snow import write_mask
@@ -36,6 +37,7 @@ def run_bag(
     source: Path,
     target: Path,
     new_filter: Callable[[str], Filter],
+    labels: Labels,
     overwrite: bool,
     masks: Path | None,
     on_progress: OnProgress | None,
@@ -46,7 +48,7 @@ def run_bag(
     if bag_suffix(target) != suffix:
         raise DesnowError(f"a bag keeps its format: end {target} in {suffix}")
     check_target(target, source, overwrite)
-    topics = Topics(new_filter, masks)
+    topics = Topics(new_filter, labels, masks)
     with ExitStack() as held:
         with writing_failures_named(target):
             workspace = held.enter_context(workspace_for(target))
@@ -82,8 +84,8 @@ def run_bag(
 class Topics:
     """The three stages, and what they found on each topic."""
 
-    def __init__(self, new_filter: Callable[[str], Filter], masks: Path | None) -> None:
-        self._filter_for, self._masks = cache(new_filter), masks
+    def __init__(self, new_filter: Callable[[str], Filter], labels: Labels, masks: Path | None) -> None:
+        self._filter_for, self._labels, self._masks = cache(new_filter), labels, masks
         self.amounts, self.size = defaultdict[str, list[float]](list), (0, 0)
         self._left = Counter[tuple[str, str]]()
 
@@ -91,7 +93,7 @@ class Topics:
         if not is_image_type(message):
             return Item(message)
         try:
-            opened = open_message(message)
+            opened = open_message(message, self._labels)
         except Exception as error:  # whatever one broken message makes a parser raise, the bag goes on
             self._left[message.topic, str(error) if isinstance(error, NoPictureError) else "they cannot be read"] += 1
             return Item(message)
@@ -140,7 +142,9 @@ def _reading(source: Path) -> Iterator[None]:
     except OSError as error:
         raise DesnowError(f"cannot copy {source}: {error.strerror}") from error
     except Exception as error:  # each format's parser has failures of its own
-        raise DesnowError(f"{source} is not a bag, or is damaged: {first_line(error)}") from error
+        raise DesnowError(
+            f"{source} is not a bag, or is damaged: {first_line(error).rstrip('.')}; try rosbag reindex or mcap recover"
+        ) from error
 
 
 def _unpacked(source: Path, target: Path) -> Path:

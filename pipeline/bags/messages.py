@@ -17,8 +17,8 @@ from desnow.model.planes import Array
 from desnow.pipeline.bags.storage import Message
 from desnow.pipeline.files import check_size
 from desnow.pipeline.images.reading import decode_image
-from desnow.pipeline.images.sequences import LABEL_WORDS
 from desnow.pipeline.images.writing import encode_image
+from desnow.pipeline.labels import Labels
 from desnow.pipeline.pictures import BgrPicture, Picture, YuvPicture
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -43,7 +43,7 @@ def is_image_type(message: Message) -> bool:
     return message.type_name.replace("/msg/", "/") in ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
 
 
-def open_message(message: Message) -> Opened:
+def open_message(message: Message, labels: Labels) -> Opened:
     if message.encoding not in ("ros1", "cdr"):
         raise NoPictureError(f"it is serialised as {message.encoding}")
     is_ros1, is_packed = message.encoding == "ros1", message.encoding == "cdr" and message.data.startswith(ZSTD_MAGIC)
@@ -51,9 +51,9 @@ def open_message(message: Message) -> Opened:
     data = zstandard.decompress(message.data, MAX_MESSAGE_BYTES) if is_packed else message.data
     image: Any = (store.deserialize_ros1 if is_ros1 else store.deserialize_cdr)(data, type_name)
     picture, repaint = _compressed(image) if type_name.endswith("CompressedImage") else _raw(image)
-    # A depth camera has a colour picture too.
-    if LABEL_WORDS.search(message.topic.replace("depth", "") if isinstance(picture, BgrPicture) else message.topic):
-        raise NoPictureError("its name says that it is not a camera's picture")
+    is_lossy = re.search("jpe?g", getattr(image, "format", ""), re.IGNORECASE)
+    if labels.by_name(message.topic) or (not is_lossy and labels.by_pixels(message.topic, picture)):
+        raise NoPictureError("they look like labels or depth")
 
     def with_picture(new: Picture) -> bytes:
         if all(map(np.array_equal, new.planes, picture.planes)):

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, TiffImagePlugin
 
-from desnow.model.errors import DesnowError
+from desnow.model.errors import DesnowError, NotAPhotographError
 from desnow.model.planes import Array
 from desnow.pipeline.files import VIDEO_SUFFIXES, check_size, check_source
 from desnow.pipeline.images.metadata import read_metadata, read_orientation
@@ -85,7 +85,7 @@ def _opened(path: Path, file: Path | io.BytesIO) -> Iterator[Image.Image]:
             check_size(path, *image.size)
             yield image
     except Image.DecompressionBombError as error:
-        raise DesnowError(f"{path} has more pixels than the limit") from error
+        raise NotAPhotographError(f"{path} has more pixels than the limit") from error
     except (DesnowError, PermissionError, MemoryError):
         raise
     except Exception as error:  # Pillow's parsers let out whatever a broken file makes them trip on
@@ -104,7 +104,9 @@ def _pixels(image: Image.Image, data: bytes, path: Path) -> Array:
         return ~grey if image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0 else grey  # 0 is white
     if image.mode not in ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "RGBX"):
         kind = {"F": "floating-point", "I": "signed or 32-bit"}.get(image.mode, image.mode)
-        raise DesnowError(f"{path} has {kind} pixels: save it as RGB or grey, at 8 or 16 bits")
+        raise (DesnowError if image.mode == "CMYK" else NotAPhotographError)(
+            f"{path} has {kind} pixels: save it as RGB or grey, at 8 or 16 bits"
+        )
     colours = "L" if image.mode in ("1", "L", "LA") else "RGB"
     # Loaded even if it has 16 bits, as that checks the whole file.
     shallow = np.atleast_3d(np.asarray(image.convert(colours + "A" * image.has_transparency_data)))

@@ -6,10 +6,11 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from desnow.model.errors import DesnowError, first_line
+from desnow.model.errors import DesnowError, NotAPhotographError, first_line
 from desnow.pipeline.images.reading import read_image
-from desnow.pipeline.images.sequences import Likeness, is_label
+from desnow.pipeline.images.sequences import Likeness
 from desnow.pipeline.images.still import Still
+from desnow.pipeline.labels import Labels
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.threads import run_stages
 
@@ -28,7 +29,8 @@ class Filters(NamedTuple):
     for_sequences: Callable[[], Filter]
     for_stills: Callable[[], Filter]
     primes: bool
-    """A scene's first frames are played backwards before it, so that its very first has a history."""
+    """A scene's first frames are played backwards before it, so that its very first has a history. Otherwise the
+    filters are told of every image, wanted or not."""
 
 
 @dataclass(frozen=True)
@@ -39,19 +41,27 @@ class Image:
     role: Role = "label"
     scene: int = 0
     starts_scene: bool = False
+    is_first: bool = False
+    """Of its sequence. The frames that prime it start the scene."""
     is_wanted: bool = True
     error: str = ""
 
 
 def run_series(
-    paths: list[Path], wanted: set[Path], frames: Frames, filters: Filters, on_image: Callable[[Image], None]
+    paths: dict[Path, str],
+    wanted: set[Path],
+    frames: Frames,
+    labels: Labels,
+    filters: Filters,
+    on_image: Callable[[Image], None],
 ) -> None:
-    """The paths that are not `wanted` only give context. `on_image` gets the others, in order, on this thread."""
+    """Each path comes with its name in the data set. Those that are not `wanted` only give context. `on_image`
+    gets the others, in order, on this thread."""
     made: dict[Role, Filter] = {}
 
     def filtered(images: Iterator[Image]) -> Iterator[Image]:
         for image in images:
-            if image.picture and (image.is_wanted or image.role == "sequence"):
+            if image.picture and (image.is_wanted or image.role == "sequence" or not filters.primes):
                 if image.role not in made:
                     made[image.role] = filters.for_sequences() if image.role == "sequence" else filters.for_stills()
                 image = replace(image, picture=made[image.role](image.picture, image.starts_scene))
@@ -59,27 +69,30 @@ def run_series(
                 yield image
 
     run_stages(
-        {"decode": lambda _: _in_scenes(_read(paths, wanted, frames), frames, filters.primes), "filter": filtered},
+        {
+            "decode": lambda _: _in_scenes(_read(paths, wanted, frames, labels), frames, filters.primes),
+            "filter": filtered,
+        },
         on_image,
     )
 
 
-def _read(paths: list[Path], wanted: set[Path], frames: Frames) -> Iterator[Image]:
+def _read(paths: dict[Path, str], wanted: set[Path], frames: Frames, labels: Labels) -> Iterator[Image]:
     scene, last = 0, None
-    for path in paths:
+    for path, name in paths.items():
         try:
-            still = read_image(path)
+            still = None if labels.by_name(name) else read_image(path)
         except (DesnowError, OSError) as error:
-            is_numbers = "floating-point" in str(error) or "32-bit" in str(error)
+            is_numbers = isinstance(error, NotAPhotographError)  # a range image, or a map
             yield Image(path, scene=scene, is_wanted=path in wanted, error="" if is_numbers else first_line(error))
             continue
-        if is_label(still, f"{path.parent.name}/{path.stem}"):
+        if not still or (not still.compression and labels.by_pixels(name, still.picture, still.has_palette)):
             yield Image(path, scene=scene, is_wanted=path in wanted)
             continue
         likeness = Likeness(picture := still.picture)
         goes_on = frames == "sequence" or (frames == "auto" and last is not None and likeness.is_like(last))
         scene, last = scene + (not goes_on), likeness
-        yield Image(path, still, picture, "still", scene, True, path in wanted)
+        yield Image(path, still, picture, "still", scene, starts_scene=True, is_wanted=path in wanted)
 
 
 def _in_scenes(images: Iterator[Image], frames: Frames, primes: bool) -> Iterator[Image]:
@@ -92,5 +105,9 @@ def _in_scenes(images: Iterator[Image], frames: Frames, primes: bool) -> Iterato
         priming = [replace(image, is_wanted=False) for image in pictures[:0:-1] if primes]
         has_begun = False
         for image in chain(priming, first, scene):
-            yield replace(image, role="sequence", starts_scene=not has_begun) if image.picture else image
+            yield (
+                replace(image, role="sequence", starts_scene=not has_begun, is_first=image is pictures[0])
+                if image.picture
+                else image
+            )
             has_begun |= bool(image.picture)

@@ -85,9 +85,6 @@ class CopiedTrack(Track):
     def write(self, packet: Packet) -> None:
         if packet.is_discard and not self._has_edit_list and (packet.pts or 0) < -2 * (packet.duration or 0):
             return  # it was cut away; a decoder needs only the last of such packets
-        if packet.has_sidedata("new_extradata") and self._clock.state.last is not None:
-            self._refused += 1  # a header within a track is damage, and would later fail the muxer itself
-            return
         if self._may_overlap and packet.pts is not None:
             packet.pts = packet.dts = packet.pts - self._origin
         else:
