@@ -1,3 +1,4 @@
+import importlib.util
 import os
 from contextlib import ExitStack
 
@@ -16,11 +17,12 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
-        import torch
+    if item.get_closest_marker("gpu") and not has_cuda():
+        (pytest.fail if os.environ.get("DESNOW_REQUIRE_GPU") else pytest.skip)("needs a CUDA device, and -m gpu")
 
-        if not torch.cuda.is_available():
-            (pytest.fail if os.environ.get("DESNOW_REQUIRE_GPU") else pytest.skip)("needs a CUDA device, and -m gpu")
+
+def has_cuda():
+    return importlib.util.find_spec("torch") and importlib.import_module("torch").cuda.is_available()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -87,7 +87,7 @@ def test_fifty_kills_change_nothing(source, tmp_path):
     [
         ("out.mkv", {"codec": "ffv1"}),
         ("out.y4m", {"dehaze": 1}),
-        ("out.ts", {"crf": 20, "backend": "torch"}),
+        pytest.param("out.ts", {"crf": 20, "backend": "torch"}, id="torch"),
         ("out.webm", {"crf": 20, "compare": True}),
         ("out.mov", {"crf": 25, "codec": "libx265", "preset": "ultrafast"}),
     ],

@@ -6,10 +6,11 @@ import shutil
 import socket
 import threading
 import time
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from pathlib import Path
 from urllib.parse import quote
 
+import cv2
 import numpy as np
 import pytest
 from media import psnr, run
@@ -156,10 +157,8 @@ def test_the_page(rig, server):
 
         def green_with_slider_at(value):
             first.locator("input").fill(value)
-            pixels = first.locator("canvas").evaluate(
-                "c => [...c.getContext('2d').getImageData(10, 40, 300, 150).data]"
-            )
-            return np.array(pixels[1::4], float)
+            url = first.locator("canvas").evaluate("canvas => canvas.toDataURL()")
+            return cv2.imdecode(np.frombuffer(b64decode(url.partition(",")[2]), np.uint8), 1)[40:, 10:-10, 1] * 1.0
 
         assert np.abs(green_with_slider_at("100") - green_with_slider_at("0")).max() > 30
         assert (green_with_slider_at("100") - green_with_slider_at("0")).mean() > 0.2

@@ -35,6 +35,8 @@ def copy_tags(
 ) -> list[str]:
     """`mark` says what was done to the pictures. Returns notes."""
     tags = {key: value for key, value in source.container.metadata.items() if key.lower() not in STALE}
+    if "creation_time" in tags:  # FFmpeg 9 joins the header's and a tag's, and could not write that back
+        tags["creation_time"] = tags["creation_time"].partition(";")[0]
     comments = [tags.pop(key) for key in list(tags) if key.lower() == "comment"]
     name, notes = container.format.name, []
     makers_tags = sorted(key for key in tags if key.lower() not in ITUNES_TAGS)
