@@ -230,7 +230,9 @@ def test_hdr10_keeps_its_mastering_metadata(pair, tmp_path, codec):
     display = "G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50)"
     options = {"x264-params": f"mastering-display={display}:cll=1000,400"}
     source = write_video(tmp_path / "in.mp4", pair.snowy, pixels="yuv420p10le", color_trc=16, options=options)
-    assert desnow.process(source, target := tmp_path / "out.mp4", codec=codec).notes == []
+    # In a process of its own: run by root, SVT-AV1 gives its caller real-time priority, for good.
+    done = run(source, target := tmp_path / "out.mp4", "--codec", codec)
+    assert (done.returncode, "Note" in done.stderr) == (0, False)
 
     def numbers(path):
         side_data = decode(path)[0].side_data
