@@ -1,10 +1,15 @@
 """Timestamps that a muxer will accept."""
 
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 JUMP_S = Fraction(1, 2)
 MAX_TICKS = 2**56  # only damage gives more, and sums of such times would overflow
+
+
+def fraction(value: Any) -> Fraction:
+    """PyAV 18 gives fractions or None, and 19 a type of its own."""
+    return Fraction(value or 0)
 
 
 class ClockState(NamedTuple):

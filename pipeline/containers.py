@@ -59,9 +59,10 @@ def can_change_size(container: OutputContainer, encoder: av.VideoCodecContext, s
 
 
 def holds_aspect(container: OutputContainer, encoder: av.VideoCodecContext) -> bool:
-    """Other muxers take it from a field that PyAV cannot set, so there it must be in the codec's own header."""
+    """Most muxers take it from a field that PyAV before 19.2 leaves unset, so that only a codec's own header has it."""
     in_header = encoder.codec.canonical_name in ("h264", "hevc", "mpeg2video", "mpeg4", "mjpeg")
-    return in_header or container.format.name in ("mp4", "mov")
+    sets_field = tuple(map(int, av.__version__.split(".")[:2])) >= (19, 2)
+    return in_header or container.format.name in ("mp4", "mov") or (sets_field and container.format.name != "mpegts")
 
 
 def holds_codec(container: OutputContainer, name: str) -> bool:

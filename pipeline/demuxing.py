@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -46,7 +46,7 @@ class VideoTraits:
     def display_matrix(self) -> list[int] | None:
         """How players turn and mirror the frames."""
         matrix = self.first_frame.side_data.get("DISPLAYMATRIX")
-        return None if matrix is None else np.frombuffer(matrix, np.int32).tolist()
+        return None if matrix is None else np.frombuffer(cast("bytes", matrix), np.int32).tolist()
 
     @cached_property
     def quarters_to_upright(self) -> int:

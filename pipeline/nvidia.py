@@ -30,7 +30,7 @@ def can_encode(first: av.VideoFrame, size: tuple[int, int], options: dict[str, s
         encoder = av.VideoCodecContext.create(ENCODER, "w")
         assert isinstance(encoder, av.VideoCodecContext)
         encoder.width, encoder.height = size
-        encoder.pix_fmt, encoder.time_base, encoder.options = "yuv420p", Fraction(1, 30), options
+        encoder.pix_fmt, encoder.time_base, encoder.options = "yuv420p", Fraction(1, 30), {**options}
         encoder.open()
     except (av.FFmpegError, ValueError):  # ValueError: builds for macOS have no such encoder
         return False

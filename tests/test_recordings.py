@@ -274,7 +274,15 @@ def test_a_mirror_is_kept(base, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "codec"), [("out.mkv", "ffv1"), ("out.mkv", None), ("out.y4m", None), ("out.mp4", "ffv1")]
+    ("name", "codec"),
+    [
+        ("out.mkv", "ffv1"),
+        ("out.mkv", None),
+        ("out.y4m", None),
+        ("out.mp4", "ffv1"),
+        ("out.webm", None),
+        ("out.avi", "ffv1"),
+    ],
 )
 def test_aspect_is_kept_or_its_loss_is_named(pair, tmp_path, name, codec):
     source = write_video(tmp_path / "in.mp4", pair.snowy, sample_aspect_ratio=Fraction(3, 2))

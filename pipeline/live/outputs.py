@@ -146,7 +146,8 @@ class Viewer(Output):
 
     def _open(self, programme: Programme) -> OutputContainer:
         name, options = _TRANSPORT_STREAM
-        programme.start(container := av.open(self._pipe, "w", name, container_options=options))
+        container: OutputContainer = av.open(self._pipe, "w", name, container_options=options)
+        programme.start(container)
         return container
 
     def _on_failure(self, cause: str) -> None:

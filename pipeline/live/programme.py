@@ -81,7 +81,7 @@ class Programme:
 
     def encode_picture(self, video: av.VideoFrame, is_awaited: bool) -> Iterator[tuple[int, Packet]]:
         """Each packet comes with the number of its track. `is_awaited`: an output is waiting for a key frame."""
-        time_s, video = video.time, self._reformatted(video)
+        time_s, video = video.time or 0, self._reformatted(video)
         is_key = is_awaited or time_s >= self._key_due_s
         if is_key:
             self._key_due_s = time_s + 0.99 * KEY_FRAME_EVERY_S

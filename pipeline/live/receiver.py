@@ -15,6 +15,7 @@ import av
 from av.container import InputContainer
 
 from desnow.model.errors import DesnowError
+from desnow.pipeline.clock import fraction
 from desnow.pipeline.demuxing import USUAL_FPS, video_streams
 from desnow.pipeline.frames import Frame
 from desnow.pipeline.live.address import WrongPasswordError
@@ -90,10 +91,11 @@ class Receiver:
         video, status = video_streams(container, self._source)[0], self._status
         audio = next((stream for stream in container.streams.audio if stream.codec_context), None)
         is_stamped = container.format.name not in UNSTAMPED_FORMATS
-        fps = Fraction(video.codec_context.framerate or video.guessed_rate or 0) if is_stamped else 0
+        fps = fraction(video.codec_context.framerate or video.guessed_rate or 0) if is_stamped else 0
         channels = max(audio.codec_context.layout.nb_channels, 1) if audio else 0
         audio_hz = audio.codec_context.sample_rate if audio else 0
-        feed = Feed(Fraction(fps if 0 < fps <= 240 else USUAL_FPS), video.sample_aspect_ratio, channels, audio_hz)
+        aspect = fraction(video.sample_aspect_ratio) or None
+        feed = Feed(Fraction(fps if 0 < fps <= 240 else USUAL_FPS), aspect, channels, audio_hz)
         is_paced = self._paced if self._is_finite else is_finished or container.format.name == "hls"
         self._timeline.break_off()
         pictures, last_s, due_s = 0, -math.inf, 0.0

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from desnow.pipeline.clock import JUMP_S
+from desnow.pipeline.clock import JUMP_S, fraction
 from desnow.pipeline.frames import Packet
 
 HELD_PACKETS = 24
@@ -34,8 +34,8 @@ class JumpMender:
     def __call__(self, packets: Iterable[Packet]) -> Iterator[Packet]:
         held: deque[Packet] = deque()
         for packet in packets:
-            if packet.dts is not None and packet.stream.type in ("video", "audio"):
-                self._follow(self._tracks[packet.stream_index], packet, packet.dts * Fraction(packet.time_base))
+            if packet.dts is not None and packet.stream and packet.stream.type in ("video", "audio"):
+                self._follow(self._tracks[packet.stream_index], packet, packet.dts * fraction(packet.time_base))
             elif packet.dts is not None:  # too sparse to tell where it jumped
                 _move(packet, self._offsets_s[-1])
             held.append(packet)
@@ -55,15 +55,15 @@ class JumpMender:
         _move(packet, self._offsets_s[track.joins])
         step_s = time_s - track.recent[-1][0] if track.recent else Fraction(0)
         if step_s < LEAP_S:
-            duration_s = (packet.duration or 0) * Fraction(packet.time_base) or max(step_s, Fraction(0))
+            duration_s = (packet.duration or 0) * fraction(packet.time_base) or max(step_s, Fraction(0))
             self._end_s = max(self._end_s, _shown_s(packet) + duration_s)
         track.recent.append((time_s, packet))
 
 
 def _shown_s(packet: Packet) -> Fraction:
-    return (packet.dts or 0 if packet.pts is None else packet.pts) * Fraction(packet.time_base)
+    return (packet.dts or 0 if packet.pts is None else packet.pts) * fraction(packet.time_base)
 
 
 def _move(packet: Packet, seconds: Fraction) -> None:
-    if ticks := round(seconds / Fraction(packet.time_base)):
+    if ticks := round(seconds / fraction(packet.time_base)):
         packet.pts, packet.dts = (None if each is None else each + ticks for each in (packet.pts, packet.dts))

@@ -5,6 +5,7 @@ from fractions import Fraction
 import av
 from av.container import InputContainer
 
+from desnow.pipeline.clock import fraction
 from desnow.pipeline.frames import Packet
 from desnow.pipeline.recording.reader import VideoReader
 
@@ -23,7 +24,7 @@ class Losses:
 
     def see(self, packet: Packet) -> None:
         if packet.pts is not None:
-            self._end_s = max(self._end_s, (packet.pts + (packet.duration or 0)) * Fraction(packet.time_base))
+            self._end_s = max(self._end_s, (packet.pts + (packet.duration or 0)) * fraction(packet.time_base))
         self._corrupt_packets += packet.is_corrupt
         if packet.stream is self._reader.stream and packet.dts is not None:
             if self._last_dts is not None:

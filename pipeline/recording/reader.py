@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 import av
 import numpy as np
 
 from desnow.pipeline import nvidia
-from desnow.pipeline.clock import RisingClock
+from desnow.pipeline.clock import RisingClock, fraction
 from desnow.pipeline.demuxing import USUAL_FPS, VideoTraits
 from desnow.pipeline.encoder import Budget
 from desnow.pipeline.files import check_size
@@ -33,8 +32,8 @@ class VideoReader:
         self.stream, self._name, self._container_name = stream, name, stream.container.format.name
         self._decoder, self._stored_format = stream.codec_context, stored_format
         self._decoder.thread_type = "SLICE" if self._decoder.is_hwaccel else "AUTO"  # a thread holds an NVDEC surface
-        self.fps = Fraction(stream.guessed_rate or stream.average_rate or USUAL_FPS)
-        self.time_base = Fraction(stream.time_base or 1 / self.fps)
+        self.fps = fraction(stream.guessed_rate or stream.average_rate or USUAL_FPS)
+        self.time_base = fraction(stream.time_base or 1 / self.fps)
         self.segment_frames = SEGMENT_FRAMES
         self.budget: Budget | None = None
         self.frames = self.packets = self.hidden_packets = self.damaged_packets = self.damaged_frames = 0
@@ -51,7 +50,7 @@ class VideoReader:
         for video in self._decoded(packet)[:1]:
             is_nvdec = self._decoder.is_hwaccel and video.format.name in nvidia.DECODED_FORMATS.values()
             self.decoded_by, stored = ("nvdec", self._stored_format) if is_nvdec else ("software", video.format.name)
-            video.time_base, aspect = self.time_base, self.stream.sample_aspect_ratio
+            video.time_base, aspect = self.time_base, fraction(self.stream.sample_aspect_ratio) or None
             first, order = Frame.of(video).video, self._decoder.field_order
             self.traits = VideoTraits(first, self.fps, self.time_base, aspect, order, self.stream.metadata, stored)
 

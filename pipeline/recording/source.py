@@ -14,6 +14,7 @@ from av.stream import Disposition
 
 from desnow.model.errors import DesnowError
 from desnow.pipeline import nvidia
+from desnow.pipeline.clock import fraction
 from desnow.pipeline.demuxing import VideoTraits, open_file, video_streams
 from desnow.pipeline.files import is_pipe
 from desnow.pipeline.frames import Packet
@@ -162,7 +163,10 @@ class FileSource:
         for packet in packets if self.piece.start_s else ():
             time_s = _time_of(packet)
             if packet.stream_index not in self.readers:
-                if self._is_in_piece(packet, time_s) or packet.stream.disposition & Disposition.attached_pic:
+                if (
+                    self._is_in_piece(packet, time_s)
+                    or self.container.streams[packet.stream_index].disposition & Disposition.attached_pic
+                ):
                     yield packet
                 continue
             group = held.setdefault(packet.stream_index, [])
@@ -242,4 +246,4 @@ class FileSource:
 
 
 def _time_of(item: "Packet | av.VideoFrame") -> Fraction | None:
-    return None if item.pts is None or not item.time_base else item.pts * Fraction(item.time_base)
+    return None if item.pts is None or not item.time_base else item.pts * fraction(item.time_base)

@@ -7,6 +7,7 @@ from pathlib import Path
 from av.container import OutputContainer
 
 from desnow.model.errors import DesnowError
+from desnow.pipeline.clock import fraction
 from desnow.pipeline.demuxing import open_file
 from desnow.pipeline.recording.source import FileSource
 
@@ -51,7 +52,7 @@ def copy_tags(
 
     chapters = []
     for chapter in source.container.chapters():
-        unit_s = Fraction(chapter["time_base"] or 1)
+        unit_s = fraction(chapter["time_base"] or 1)
         end = chapter["end"] if source.stop_s is None else min(chapter["end"], round(source.stop_s / unit_s))
         start, end = (max(ticks - round(origin_s / unit_s), 0) for ticks in (chapter["start"], end))
         if end > start or (not origin_s and source.stop_s is None):

@@ -9,7 +9,7 @@ from av.container import OutputContainer
 from av.stream import AttachmentStream, Discard, Disposition, Stream
 
 from desnow.pipeline.audio import CONVERTED_AUDIO_HZ, AudioConverter
-from desnow.pipeline.clock import RisingClock
+from desnow.pipeline.clock import RisingClock, fraction
 from desnow.pipeline.containers import holds_codec, holds_copy
 from desnow.pipeline.frames import Packet
 from desnow.pipeline.recording.extras import Extras
@@ -70,17 +70,16 @@ class CopiedTrack(Track):
         self._container, self._stream = container, stream
         stream.metadata.update(source.metadata)
         stream.disposition = source.disposition
-        time_base = Fraction(source.time_base or 1)
+        time_base = fraction(source.time_base or 1)
         self._clock, self._origin = RisingClock(time_base, origin_s), round(origin_s / time_base)
         name = container.format.name
         self._may_overlap = source.type == "subtitle" and name == MATROSKA
         self._has_edit_list, self._refused, self._closed_s = name in ("mp4", "mov"), 0, Fraction(0)
-        codec = source.codec_context.name if source.type == "audio" else ""
+        codec = source.codec_context.name if source.type == "audio" and source.codec_context else ""
         # These play their samples end to end, whatever their times.
         self._is_gapless = bool(codec) and (name == "avi" or (self._has_edit_list and codec.startswith("pcm_")))
-        self._silence = (
-            SILENCE.get(codec, 0) if codec.startswith("pcm_") and stream.codec_context.name == codec else None
-        )
+        is_same_pcm = codec.startswith("pcm_") and stream.codec_context and stream.codec_context.name == codec
+        self._silence = SILENCE.get(codec, 0) if is_same_pcm else None
 
     def write(self, packet: Packet) -> None:
         if packet.is_discard and not self._has_edit_list and (packet.pts or 0) < -2 * (packet.duration or 0):
@@ -104,13 +103,13 @@ class CopiedTrack(Track):
         )
 
     def _fill(self, start: int, end: int, like: Packet) -> None:
-        gap_s = (end - start) * Fraction(like.time_base)
+        gap_s = (end - start) * fraction(like.time_base)
         if gap_s > GAP_S and (self._silence is None or gap_s > LONGEST_SILENCE_S or not like.duration):
             self._closed_s += gap_s
         elif gap_s > GAP_S and like.duration and self._silence is not None:
             sound: Any = self._stream.codec_context
             sample_bytes = sound.layout.nb_channels * max(int(re.sub(r"\D", "", sound.name) or 8) // 8, 1)
-            for tick in range(start, end, step := round(1 / Fraction(like.time_base))):
+            for tick in range(start, end, step := round(1 / fraction(like.time_base))):
                 samples = round(min(step, end - tick) * like.time_base * sound.sample_rate)
                 silence: Packet = av.Packet(bytes([self._silence]) * sample_bytes * samples)
                 silence.pts, silence.dts, silence.duration = tick, tick, min(step, end - tick)

@@ -13,7 +13,7 @@ from av.container import OutputContainer
 from av.video.frame import PictureType
 from av.video.reformatter import VideoReformatter
 
-from desnow.pipeline.clock import RisingClock
+from desnow.pipeline.clock import RisingClock, fraction
 from desnow.pipeline.compare import SideBySide, filled
 from desnow.pipeline.containers import ROTATING_FORMATS, can_change_size, has_fixed_rate, holds_aspect
 from desnow.pipeline.encoder import Budget, Encoding, add_video_stream, default_codec
@@ -60,7 +60,7 @@ class VideoWriter:
         self._stream = self._add_stream(container, self.size)  # only its header is used
         self._stream.disposition = reader.stream.disposition
         header = self._stream.codec_context
-        self.codec, self._time_base = header.name, Fraction(header.time_base or 1)
+        self.codec, self._time_base = header.name, fraction(header.time_base or 1)
         if self.codec.endswith("_nvenc"):
             reader.segment_frames = NVENC_SEGMENT_FRAMES
         self._clock, self._reformatter = RisingClock(self._time_base, origin_s), VideoReformatter()
