@@ -128,13 +128,19 @@ def _written(entry: Entry, image: Image, treatment: Treatment) -> Result:
     if task.masks:
         write_mask(task.masks, image.picture)
     _, notes = write_image(task.source, image.still, image.picture, task.target, task.overwrite, treatment.compare)
+    notes += treatment.notes_on_lone_frame(False) if image.role == "still" else []
     details = {"treated_as": image.role, "starts_sequence": image.is_first, "notes": notes}
     amounts = {"snow_amounts": [image.picture.snow.amount]} if image.picture.snow else {}
     return Result(entry, treatment.verb, details | amounts | treatment.facts(image.role == "sequence"))
 
 
 def _recorded(entry: Entry, treatment: Treatment, on_share: OnShare) -> Result:
-    outcome = treatment.run(entry.task, lambda done, expected: on_share(min(done / (expected or 1e9), 1)))
+    def on_progress(done: int, expected: int | None) -> None:
+        on_share(min(done / (expected or 1e9), 1))
+
+    if treatment.leaves_alone(entry.task, on_progress):
+        return _copied(entry, notes=["no snow was seen"])
+    outcome = treatment.run(entry.task, on_progress)
     return Result(entry, treatment.verb, asdict(outcome) | {"fps": outcome.fps} | treatment.facts(True))
 
 

@@ -41,11 +41,14 @@ class Desnower:
         strength: float = 1,
         dehaze: float = 0,
         tile: int | None = None,
+        full_size: bool = False,
         colours: Literal["bgr", "rgb"] = "bgr",
     ) -> None:
         if (order := str(colours).lower()) not in ("bgr", "rgb"):
             raise DesnowError(f"colours must be bgr or rgb, not {colours}")
-        self._engine = Engine(model=model, backend=backend, strength=strength, dehaze=dehaze, tile=tile)
+        self._engine = Engine(
+            model=model, backend=backend, strength=strength, dehaze=dehaze, tile=tile, full_size=full_size
+        )
         self._stream, self._is_rgb = self._engine.new_stream(), order == "rgb"
 
     def __call__(self, frame: Frame) -> Frame:
@@ -67,7 +70,8 @@ class Desnower:
         if "torch" in sys.modules and isinstance(frame, sys.modules["torch"].Tensor):
             from desnow.tensors import clean_tensor
 
-            tiler = None if self._engine.settings.dehaze else self._stream.tile  # the veil is lifted on the CPU
+            needs_host = self._engine.settings.dehaze or self._engine.model.descriptor.look_ahead
+            tiler = None if needs_host else self._stream.tile
             return Cleaned(*clean_tensor(frame, tiler, self._is_rgb, with_mask, self._array))
         raise DesnowError(f"a frame must be a NumPy array or a torch tensor, not {type(frame).__name__}")
 

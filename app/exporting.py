@@ -41,25 +41,35 @@ class WholeFrames(nn.Module):
         super().__init__()
         self._descriptor, self._factor = model.descriptor, model.descriptor.reduction(height, width)
         self._size, self._dtype = (height, width), dtype
-        rows, columns = (math.ceil(side / self._factor) for side in self._size)
+        rows, columns = model.descriptor.seen_size(height, width)
         self.tiling = Tiling(rows, columns, model.descriptor, model.descriptor.tile_px or max(self._size))
         self.tiled = Tiled(load_network(model).to(dtype), model.descriptor, self.tiling, batch or self.tiling.count)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         count = len(self._descriptor.planes)
-        planes = inputs[:count]
-        outputs = self.tiled(*(reduced(plane, self._factor).to(plane.dtype) for plane in planes), *inputs[count:])
-        changes = (enlarged(change.float(), self._factor) for change in outputs[:count])
-        totals = (
-            plane + change[..., : plane.shape[2], : plane.shape[3]]
-            for plane, change in zip(planes, changes, strict=True)
+        own_end = count + 1 + len(self._descriptor.state)
+        newest, frames = inputs[:count], [*inputs[own_end:], *inputs[:count]]
+        outputs = self.tiled(
+            *(plane.to(self._dtype) for plane in reduced(newest, self._factor)), *inputs[count:own_end]
         )
-        return *(total.clamp(0, 255).to(self._dtype) for total in totals), *outputs[count:]
+        small = reduced(frames[:count], self._factor)[0]
+        changes = enlarged([change.float() for change in outputs[:count]], frames[:count], small, self._factor)
+        totals = (
+            (plane + change).clamp(0, 255).to(self._dtype) for plane, change in zip(frames, changes, strict=False)
+        )
+        return *totals, *outputs[count:], *(plane.clone() for plane in frames[count:])
 
     def graph(self) -> FixedGraph:
         descriptor = self._descriptor
         shapes = descriptor.input_shapes(*self._size) | self.tiled.state_shapes
-        return FixedGraph(self, shapes, descriptor.output_names("clear"), self._dtype)
+        # The frames that wait for their corrections, oldest first.
+        waiting = {
+            f"state_{plane}_{age}": shapes[plane]
+            for age in range(descriptor.look_ahead, 0, -1)
+            for plane in descriptor.planes
+        }
+        outputs = descriptor.output_names("clear") + [f"next_{name}" for name in waiting]
+        return FixedGraph(self, shapes | waiting, outputs, self._dtype)
 
 
 def export_model(model: Model, file_format: str, width: int, height: int, turing: bool = False) -> Export:

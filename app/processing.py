@@ -10,12 +10,15 @@ from desnow.engine import STILLS_MODEL, VIDEO_MODEL, Engine
 from desnow.model.descriptor import BUNDLED_FOLDER
 from desnow.model.errors import DesnowError
 from desnow.pipeline.backends import BackendName
+from desnow.pipeline.bags import bag_suffix
 from desnow.pipeline.encoder import Encoding
 from desnow.pipeline.files import is_pipe
 from desnow.pipeline.images.reading import is_image
 from desnow.pipeline.images.series import Filter
 from desnow.pipeline.job import Job, OnProgress, Outcome
+from desnow.pipeline.later import Later
 from desnow.pipeline.live.address import is_url
+from desnow.pipeline.lookout import is_free_of_snow
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.recording.source import Piece
 from desnow.pipeline.recording.writer import Writing
@@ -52,6 +55,7 @@ def process(
     strength: float = 1,
     dehaze: float = 0,
     tile: int | None = None,
+    full_size: bool = False,
     codec: str | None = None,
     preset: str | None = None,
     crf: float | None = None,
@@ -69,7 +73,9 @@ def process(
     """
     if is_url(os.fspath(source)) or is_url(os.fspath(target)):
         raise DesnowError("process takes files: for a live stream, run the desnow command or use Desnower")
-    removal = Removal(Encoding(codec, preset, crf), Piece(start, end), compare, model, backend, strength, dehaze, tile)
+    removal = Removal(
+        Encoding(codec, preset, crf), Piece(start, end), compare, model, backend, strength, dehaze, tile, full_size
+    )
     return removal.report_on(source, target, overwrite, Path(masks) if masks else None, on_progress)
 
 
@@ -85,6 +91,8 @@ class Removal(Treatment):
     strength: float = 1
     dehaze: float = 0
     tile: int | None = None
+    full_size: bool = False
+    only_snowy: bool = False
     _engines: dict[object, Engine] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, object]:
@@ -93,7 +101,12 @@ class Removal(Treatment):
     def engine(self, is_moving: bool) -> Engine:
         if (model := self.model or (VIDEO_MODEL if is_moving else STILLS_MODEL)) not in self._engines:
             self._engines[model] = Engine(
-                model=model, backend=self.backend, strength=self.strength, dehaze=self.dehaze, tile=self.tile
+                model=model,
+                backend=self.backend,
+                strength=self.strength,
+                dehaze=self.dehaze,
+                tile=self.tile,
+                full_size=self.full_size,
             )
         return self._engines[model]
 
@@ -109,18 +122,29 @@ class Removal(Treatment):
             f"Processed: falling snow removed by desnow {__version__}",
             self.piece,
             task.overwrite,
-            engine.settings.model_dump(mode="json") | {"model": model},
+            engine.settings.model_dump(mode="json") | {"model": model, "full_size": self.full_size or None},
         )
+
+    def leaves_alone(self, task: Task, on_progress: OnProgress) -> bool:
+        # A copy must be what its name says, which a raw stream's is not.
+        if not self.only_snowy or bag_suffix(task.source) or task.source.suffix != task.target.suffix:
+            return False
+        return is_free_of_snow(task.source, self.engine(True).new_stream, on_progress)
 
     def new_filter(self, is_moving: bool, name: str, with_masks: bool) -> Filter:
         stream = self.engine(is_moving).new_stream(with_masks=with_masks)
 
-        def filtered(picture: Picture, starts_scene: bool) -> Picture:
+        def filtered(picture: Picture, starts_scene: bool) -> Later[Picture]:
             if starts_scene:
                 stream.tile.reset()
-            return stream(picture)
+            return stream.begin(picture)
 
         return filtered
+
+    def notes_on_lone_frame(self, is_moving: bool) -> list[str]:
+        engine = self.engine(is_moving)
+        note = f"no snow was removed, as {engine.settings.model} needs earlier frames: try --model {STILLS_MODEL}"
+        return [note] * bool(engine.model.descriptor.state)
 
     def facts(self, is_moving: bool) -> dict[str, Any]:
         engine = self.engine(is_moving)
@@ -152,10 +176,8 @@ class Removal(Treatment):
             claim_masks_folder(masks)
             masks = masks if is_moving else masks / f"{Path(source).stem}.png"
         outcome = self.run(Task(Path(source), Path(target), overwrite, masks), on_progress)
-        if outcome.frames == 1 and (engine := self.engine(is_moving)).model.descriptor.state:
-            outcome.notes.append(
-                f"no snow was removed, as {engine.settings.model} needs earlier frames: try --model {STILLS_MODEL}"
-            )
+        if outcome.frames == 1:
+            outcome.notes.extend(self.notes_on_lone_frame(is_moving))
         return Report(**vars(outcome), input=os.fspath(source), output=os.fspath(target), **self.facts(is_moving))
 
 

@@ -10,6 +10,7 @@ from desnow.model.image_metrics import rgb_psnr_db, ssim
 from desnow.model.metrics import Scores, mean_scores, psnr_db, score_clip
 from desnow.model.planes import Planes
 from desnow.pipeline.desnowing import Stream
+from desnow.pipeline.later import Later, in_turn
 from desnow.pipeline.pairs import Pair
 from desnow.pipeline.pictures import Picture
 
@@ -28,11 +29,13 @@ class Scored:
 def score_pair(pair: Pair, stream: Stream) -> Scored:
     scored = Scored()
 
+    def begin(both: tuple[Picture, Picture]) -> Later[tuple[Picture, ...]]:
+        snowy, clean = both if pair.is_video else map(_deepened, both)
+        return stream.begin(snowy).then(lambda restored: (snowy, restored, clean))
+
     def frames() -> Iterator[tuple[Planes, Planes, Planes]]:
-        for number, ((snowy, clean), (path, _)) in enumerate(zip(pair.pictures(), cycle(pair.files), strict=False)):
-            if not pair.is_video:
-                snowy, clean = _deepened(snowy), _deepened(clean)
-            pictures = snowy, stream(snowy), clean
+        results = in_turn(pair.pictures(), begin)
+        for number, (pictures, (path, _)) in enumerate(zip(results, cycle(pair.files), strict=False)):
             before, after, reference = (picture.as_planes() for picture in pictures)
             if pair.is_video:
                 frame_db = psnr_db(float(np.square(np.subtract(after.luma, reference.luma, dtype=np.float32)).mean()))

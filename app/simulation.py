@@ -12,6 +12,7 @@ from desnow.model.planes import Planes
 from desnow.model.simulator.shots import Shot, SnowMaker
 from desnow.pipeline.images.series import Filter
 from desnow.pipeline.job import Job
+from desnow.pipeline.later import Later
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.recording.writer import Writing
 from desnow.treatment import Task, Treatment
@@ -40,10 +41,10 @@ class Simulation(Treatment):
         snowfalls = (self._snowfall(f"{name} {is_moving} {scene}", self.fps) for scene in range(1 << 62))
         add_snow = next(snowfalls)
 
-        def filtered(picture: Picture, starts_scene: bool) -> Picture:
+        def filtered(picture: Picture, starts_scene: bool) -> Later[Picture]:
             nonlocal add_snow
             add_snow = next(snowfalls) if starts_scene else add_snow
-            return add_snow(picture)
+            return Later.of(add_snow(picture))
 
         return filtered
 

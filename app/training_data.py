@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from desnow.configs.recipe import FastRecipe, Recipe
+from desnow.configs.recipe import Recipe
 from desnow.model.errors import DesnowError
 from desnow.model.planes import Pixels, planewise, rounded, stack
 from desnow.model.training.loop import Material
@@ -54,7 +54,7 @@ class _PairedClip:
     """Videos are held decoded. Images are read when drawn, as data sets of them outgrow memory."""
 
     def __init__(self, pair: Pair, recipe: Recipe, budget: _MemoryBudget) -> None:
-        self._pair, self._needs_history = pair, isinstance(recipe.network, FastRecipe)
+        self._pair, self._needs_history = pair, recipe.is_for_video
         self._frames = recipe.data.frames if self._needs_history else 1
         self._held = []
         if pair.is_video:

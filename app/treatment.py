@@ -46,6 +46,13 @@ class Treatment(ABC):
     def new_filter(self, is_moving: bool, name: str, with_masks: bool) -> Filter:
         """For the frames of a sequence or a topic, or else for stills."""
 
+    def leaves_alone(self, task: Task, on_progress: OnProgress) -> bool:
+        """Whether a folder's recording is to be copied as it is."""
+        return False
+
+    def notes_on_lone_frame(self, is_moving: bool) -> list[str]:
+        return []
+
     def facts(self, is_moving: bool) -> dict[str, object]:
         """For a report, once a file has been done."""
         return {}

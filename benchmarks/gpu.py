@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from itertools import cycle, islice
 from pathlib import Path
 from xml.etree import ElementTree
@@ -27,8 +28,11 @@ from desnow.model.simulator.shots import Shot
 from desnow.pipeline.backends import load_backend
 from desnow.pipeline.backends.interface import Plan
 from desnow.pipeline.backends.pytorch import TorchBackend
-from desnow.pipeline.desnowing import Inferrer, Stitcher, Stream, Tiler
+from desnow.pipeline.desnowing import Stitcher, Stream, Tiler
+from desnow.pipeline.device.colours import enlarged, reduced
 from desnow.pipeline.device.tiles import Tiled
+from desnow.pipeline.inferring import inferrer_for
+from desnow.pipeline.later import Later, in_turn
 from desnow.pipeline.pictures import BgrPicture, YuvPicture
 from desnow.pipeline.threads import run_stages
 from desnow.pipeline.tiling import Tiling
@@ -37,7 +41,7 @@ TESTS = [
     Path(__file__).parents[1] / f"tests/test_{name}.py"
     for name in ("backends", "desnower", "device", "export", "nvidia")
 ]
-EAGER_DTYPES = {"fast": torch.float16, "snowformer": torch.float32}
+EAGER_DTYPES = {"fast": torch.float16, "quality": torch.float16, "snowformer": torch.float32}
 EAGER_TILES = 12
 
 
@@ -63,6 +67,7 @@ def call_times(clean, pictures, seconds):
 def eager_fps(model, pictures, device, seconds):
     """The same work as a plain script does it: one stream, pageable memory, no graph."""
     dtype = EAGER_DTYPES[model.folder.name] if device == "cuda" else torch.float32
+    factor = model.descriptor.reduction(*pictures[0].planes[0].shape[:2])
     tiling = Tiling.of(pictures[0], model.descriptor, None)
     tiled = Tiled(load_network(model).to(dtype), model.descriptor, tiling, EAGER_TILES).to(device)
     strength = torch.ones(1, 1, 1, 1, dtype=dtype, device=device)
@@ -70,8 +75,10 @@ def eager_fps(model, pictures, device, seconds):
 
     def clean(pixels):
         planes = [torch.from_numpy(plane).to(device).to(dtype).reshape(1, -1, *plane.shape[-2:]) for plane in pixels]
-        outputs = tiled(*planes, strength, *state)
+        small = reduced(planes, factor)
+        outputs = tiled(*(plane.to(dtype) for plane in small), strength, *state)
         state[:] = outputs[len(planes) :]
+        outputs = enlarged([change.float() for change in outputs[: len(planes)]], planes, small[0], factor)
         return [
             (plane + change).round().clamp(0, 255).byte().cpu() for plane, change in zip(planes, outputs, strict=False)
         ]
@@ -82,7 +89,9 @@ def eager_fps(model, pictures, device, seconds):
 
 
 def stream_on(backend):
-    return Stream(Tiler(lambda like: backend.open_session(like, Plan())), Inferrer(), Stitcher(0))
+    return Stream(
+        Tiler(lambda like: backend.open_session(like, Plan())), inferrer_for(backend.model.descriptor), Stitcher(0)
+    )
 
 
 def used_mb():
@@ -99,9 +108,18 @@ def measure(backend_name, model, pictures, wanted, seconds):
     errors = [np.abs(stream(picture).planes[0] - 1.0 * luma) for picture, luma in zip(pictures, wanted, strict=False)]
     start_s = time.perf_counter() - started
 
-    delays = call_times(stream, pictures, seconds)
+    waiting = deque(map(stream.begin, pictures[: model.descriptor.look_ahead]))
+
+    def clean(picture):
+        waiting.append(stream.begin(picture))
+        waiting.popleft().result()
+
+    delays = call_times(clean, pictures, seconds)
     count = 4 * len(delays)
-    stages = {name: lambda items, step=step: map(step, items) for name, step in stream._asdict().items()}
+    stages = {
+        name: lambda items, step=step: in_turn(items, lambda item: Later.of(step(item)))
+        for name, step in stream._asdict().items()
+    }
     started = time.perf_counter()
     run_stages({"frames": lambda _: islice(cycle(pictures), count), **stages}, lambda _: None)
     return {

@@ -4,6 +4,7 @@ import numpy as np
 
 from desnow.model.planes import planewise, stack
 from desnow.pipeline.clips import media_files, read_clip
+from desnow.pipeline.later import in_turn
 from desnow.pipeline.pictures import YuvPicture
 
 MAX_FRAMES = 1000
@@ -27,5 +28,5 @@ def tmedian(clip):
 
 
 def desnowed(clip, engine):
-    stream = engine.new_stream()
-    return stack([stream(YuvPicture.of(clip.at(time))).as_planes() for time in range(len(clip.luma))])
+    pictures = (YuvPicture.of(clip.at(time)) for time in range(len(clip.luma)))
+    return stack([picture.as_planes() for picture in in_turn(pictures, engine.new_stream().begin)])

@@ -43,6 +43,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clip", type=Path)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--model", default="fast")
     arguments = parser.parse_args()
     count = ["-count_packets", "-select_streams", "v:0", "-show_entries", "stream=nb_read_packets", "-of", "csv=p=0"]
     frames = int(subprocess.check_output(["ffprobe", "-v", "error", *count, arguments.clip]))
@@ -51,13 +52,16 @@ def main():
         commands = {
             "plain transcode": [*ffmpeg, *FFMPEG_ENCODING, out],
             "tmedian": [*ffmpeg, "-vf", "tmedian=radius=2", *FFMPEG_ENCODING, out],
-            "desnow": [*DESNOW, arguments.clip, out, *DESNOW_ENCODING],
+            "desnow": [*DESNOW, arguments.clip, out, "--model", arguments.model, *DESNOW_ENCODING],
         }
         runs = [{label: measure(command) for label, command in commands.items()} for _ in range(arguments.runs)]
         for label in commands:
             fps = statistics.median(frames / run[label][0] for run in runs)
-            ratio = statistics.median(run["tmedian"][0] / run[label][0] for run in runs)
-            print(f"{label:16} {fps:6.1f} fps  {ratio:.2f}× tmedian  {max(run[label][1] for run in runs):5.0f} MB")
+            ratios = (
+                f"{statistics.median(run[peer][0] / run[label][0] for run in runs):.2f}× {peer}"
+                for peer in ("tmedian", "plain transcode")
+            )
+            print(f"{label:16} {fps:6.1f} fps", *ratios, f"{max(run[label][1] for run in runs):5.0f} MB", sep="  ")
         print(f"first frame after {first_frame_seconds(arguments.clip, Path(name)):.2f} s")
 
 

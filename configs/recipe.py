@@ -18,6 +18,7 @@ Cover = Annotated[float, Field(gt=0, le=0.5)]
 Width = Annotated[int, Field(ge=1, le=1024)]
 HeadsWidth = Annotated[Width, Field(multiple_of=16)]
 Blocks = Annotated[int, Field(ge=0, le=64)]
+Depth = Annotated[int, Field(ge=1, le=16)]
 Crf = Annotated[int, Field(ge=0, le=51)]
 
 
@@ -26,8 +27,26 @@ class Table(BaseModel):
 
 
 class FastRecipe(Table):
+    """The defaults are the network of desnow 0.1 to 0.3, whose stored recipes lack the other keys."""
+
     architecture: Literal["fast"] = "fast"
+    design: Literal[1, 2] = 1
     widths: tuple[Width, Width, Width] = (32, 32, 64)
+    depths: tuple[Depth, Depth, Depth] = (1, 1, 1)
+    waking_shares: tuple[Share, Share] = (0.1, 0.25)
+
+    @model_validator(mode="after")
+    def _check_shares_rise(self) -> Self:
+        if self.waking_shares[0] >= self.waking_shares[1]:
+            raise ValueError("waking_shares must give its lower end first")
+        return self
+
+
+class QualityRecipe(Table):
+    architecture: Literal["quality"] = "quality"
+    first: FastRecipe = FastRecipe()
+    widths: tuple[Width, Width, Width] = (64, 96, 128)
+    depths: tuple[Depth, Depth, Depth] = (1, 1, 1)
 
 
 class SnowFormerRecipe(Table):
@@ -45,17 +64,20 @@ class SnowFormerRecipe(Table):
     refinement: bool = True
 
 
+ARCHITECTURES: dict[str, type[Table]] = {"fast": FastRecipe, "quality": QualityRecipe, "snowformer": SnowFormerRecipe}
+
+
 def _by_architecture(table: object) -> object:
     """Left to itself, pydantic would list each architecture's complaints, under keys that the user never wrote."""
     if not isinstance(table, dict):
         return table
     name = table.get("architecture", "fast")
-    if name not in ("fast", "snowformer"):
-        raise ValueError("architecture must be fast or snowformer")
-    return (FastRecipe if name == "fast" else SnowFormerRecipe).model_validate(table)
+    if str(name) not in ARCHITECTURES:
+        raise ValueError(f"architecture must be one of {', '.join(ARCHITECTURES)}")
+    return ARCHITECTURES[name].model_validate(table)
 
 
-NetworkRecipe = Annotated[FastRecipe | SnowFormerRecipe, BeforeValidator(_by_architecture)]
+NetworkRecipe = Annotated[FastRecipe | QualityRecipe | SnowFormerRecipe, BeforeValidator(_by_architecture)]
 
 
 class DataRecipe(Table):
@@ -69,6 +91,10 @@ class DataRecipe(Table):
     night_share: Share = 0.28
     movers_share: Share = 0.7
     winter_share: Share = 0
+    backlit_share: Share = 0
+    near_flakes_share: Share = 0
+    blizzard_share: Share = 0
+    smeared_share: Share = 0
     compressed_share: Share = 0.45
     crf: tuple[Crf, Crf] = (16, 36)
     pool: PositiveInt = 3000
@@ -93,6 +119,7 @@ class TrainingRecipe(Table):
     weight_decay: NonNegativeFloat = 0.02
     gradient_limit: NonNegativeFloat = 1
     movers_weight: NonNegativeFloat = 2.0
+    harm_weight: NonNegativeFloat = 0
     error_floor: PositiveFloat = 1e-8
     colour_weight: NonNegativeFloat = 0
     perceptual_weight: NonNegativeFloat = 0
@@ -111,14 +138,20 @@ class Recipe(Table):
     data: DataRecipe = DataRecipe()
     training: TrainingRecipe = TrainingRecipe()
 
+    @property
+    def is_for_video(self) -> bool:
+        return not isinstance(self.network, SnowFormerRecipe)
+
     @model_validator(mode="after")
     def _check_keys_agree(self) -> Self:
-        data, is_fast = self.data, isinstance(self.network, FastRecipe)
+        data = self.data
         for key, (low, high) in (("crf", data.crf), ("snow_cover", data.snow_cover)):
             if low > high:
                 raise ValueError(f"data.{key} must give its lower end first")
-        if not is_fast and data.crop % 64:
+        if not self.is_for_video and data.crop % 64:
             raise ValueError("data.crop must be a multiple of 64 for snowformer")
-        if is_fast and (self.training.perceptual_weight or self.largest_side_px):
-            raise ValueError("training.perceptual_weight and largest_side_px are for snowformer only")
+        if self.is_for_video and self.training.perceptual_weight:
+            raise ValueError("training.perceptual_weight is for snowformer only")
+        if isinstance(self.network, QualityRecipe) and not self.start_from:
+            raise ValueError("quality is trained on top of a trained fast: give that as start_from")
         return self

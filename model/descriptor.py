@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
-from desnow.configs.recipe import NetworkRecipe
+from desnow.configs.recipe import NetworkRecipe, Share
 from desnow.model.errors import DesnowError, describe_invalid
 from desnow.model.planes import PixelFormat, Planes, Rgb
 
@@ -34,13 +34,19 @@ class Descriptor(BaseModel, frozen=True):
     tile_px: PositiveInt | None = None
     """The side of tile that the model works best on, if it looks at a tile as a whole. None: the larger the better."""
     largest_side_px: NonNegativeInt = 0
-    """An RGB picture with a longer side is reduced by a whole factor, and its correction enlarged. 0: never."""
+    """A picture with a longer side is reduced by a whole factor, and its correction enlarged. 0: never."""
     overlap_px: NonNegativeInt
     """Neighbouring tiles share at least this much."""
     bytes_per_pixel: PositiveInt
     """Working memory that the model needs, at most, for each pixel of a tile."""
     state: dict[str, StateShape]
     """The graph's inputs that carry history. Each starts as zeros, and is then fed from the output `next_NAME`."""
+    look_ahead: NonNegativeInt = 0
+    """A correction is for the frame that was given this many calls before."""
+    needs_float32: bool = False
+    """On a CPU, if the graph works with pixels' coordinates: OpenVINO would round even those."""
+    waking_share: Share = 0
+    """Up to this `state_snowfall`, the correction is zero, so frames can be skipped. 0: none can."""
 
     @property
     def planes(self) -> tuple[str, ...]:
@@ -50,6 +56,12 @@ class Descriptor(BaseModel, frozen=True):
     def reduction(self, height: int, width: int) -> int:
         """The factor by which a picture is reduced for the model."""
         return math.ceil(max(height, width) / self.largest_side_px) if self.largest_side_px else 1
+
+    def seen_size(self, height: int, width: int) -> tuple[int, int]:
+        """A picture's size as the model sees it: reduced, and even if it has chroma."""
+        unit = 1 if self.pixel_format == "rgb" else 2
+        step = unit * self.reduction(height, width)
+        return math.ceil(height / step) * unit, math.ceil(width / step) * unit
 
     def output_names(self, plane_suffix: str = "correction") -> list[str]:
         return [f"{name}_{plane_suffix}" for name in self.planes] + [f"next_{name}" for name in self.state]

@@ -3,21 +3,28 @@
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from desnow.configs.recipe import FastRecipe, NetworkRecipe
-from desnow.model import fast
+from desnow.configs.recipe import FastRecipe, NetworkRecipe, QualityRecipe, SnowFormerRecipe
+from desnow.model import cells
 from desnow.model.descriptor import Descriptor, Model, StateShape
 from desnow.model.errors import DesnowError
+from desnow.model.fast import FastNetwork
+from desnow.model.quality import QualityNetwork
 from desnow.model.snowformer import network as snowformer
 
-Network = fast.FastNetwork | snowformer.SnowFormer
+VideoNetwork = FastNetwork | QualityNetwork
+Network = VideoNetwork | snowformer.SnowFormer
 
 
 def build_network(recipe: NetworkRecipe) -> Network:
-    return fast.FastNetwork(recipe.widths) if isinstance(recipe, FastRecipe) else snowformer.SnowFormer(recipe)
+    return snowformer.SnowFormer(recipe) if isinstance(recipe, SnowFormerRecipe) else _video_network(recipe)
+
+
+def _video_network(recipe: FastRecipe | QualityRecipe) -> VideoNetwork:
+    return FastNetwork(recipe) if isinstance(recipe, FastRecipe) else QualityNetwork(recipe)
 
 
 def describe_network(recipe: NetworkRecipe) -> Descriptor:
-    if not isinstance(recipe, FastRecipe):
+    if isinstance(recipe, SnowFormerRecipe):
         return Descriptor(
             network=recipe,
             pixel_format="rgb",
@@ -27,19 +34,22 @@ def describe_network(recipe: NetworkRecipe) -> Descriptor:
             bytes_per_pixel=128 * recipe.widths[0],
             state={},
         )
-    side = 2 * fast.SIZE_MULTIPLE
+    network, side = _video_network(recipe), 2 * cells.SIZE_MULTIPLE
     state = {
         f"state_{name}": StateShape(
             channels=len(part[0]), stride_px=side // part.shape[2] if part.shape[2] > 1 else None
         )
-        for name, part in fast.FastNetwork(recipe.widths).initial_state(1, side, side)._asdict().items()
+        for name, part in network.initial_state(1, side, side)._asdict().items()
     }
     return Descriptor(
         network=recipe,
-        size_multiple=fast.SIZE_MULTIPLE,
+        size_multiple=cells.SIZE_MULTIPLE,
         overlap_px=64,
-        bytes_per_pixel=3 * recipe.widths[0],
+        bytes_per_pixel=(8 if network.look_ahead else 3) * recipe.widths[0],
         state=state,
+        look_ahead=network.look_ahead,
+        needs_float32=isinstance(recipe, QualityRecipe),
+        waking_share=recipe.waking_shares[0] if isinstance(recipe, FastRecipe) else 0,
     )
 
 

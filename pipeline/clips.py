@@ -36,13 +36,14 @@ def read_clip(path: Path, max_frames: int) -> Planes:
         return stack([_planes(frame.video.reformat(*size)) for frame in islice(source.frames(), max_frames)])
 
 
-def compress(clip: Planes, crf: int) -> Planes:
-    """Pass a uint8 clip through H.264."""
+def compress(clip: Planes, crf: int, is_blocky: bool = False) -> Planes:
+    """Pass a uint8 clip through H.264. Without its deblocking filter, it looks like older codecs."""
     encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
     encoder.height, encoder.width = clip.luma.shape[1:]
     encoder.pix_fmt, encoder.time_base, encoder.framerate = "yuv420p", Fraction(1, 30), Fraction(30)
     # With more threads, or its AVX-512 rate control, x264 does not give the same bytes twice.
-    encoder.options = {"crf": str(crf), "preset": "veryfast", "x264-params": "cpu-independent=1"}
+    settings = f"cpu-independent=1:no-deblock={is_blocky:d}"
+    encoder.options = {"crf": str(crf), "preset": "veryfast", "x264-params": settings}
     encoder.thread_count = decoder.thread_count = 1
     packets = [packet for pts in range(len(clip.luma)) for packet in encoder.encode(video_frame(clip.at(pts), pts))]
     packets += encoder.encode(None)

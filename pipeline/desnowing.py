@@ -4,24 +4,17 @@ Before an item, each can `remember` what it holds of earlier ones, and `recall` 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from desnow.model.dehaze import THUMBNAIL_SIZE, VeilEstimator
 from desnow.model.planes import Memory
 from desnow.pipeline.backends.interface import P, Session
 from desnow.pipeline.cuts import CutDetector
+from desnow.pipeline.inferring import Inferrer, Work
+from desnow.pipeline.later import Later
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.snow import measure_snow
-
-
-@dataclass(frozen=True)
-class Work(Generic[P]):
-    picture: P
-    session: Session
-    starts_scene: bool
-    payload: Any
-    """What the session's last step returned."""
 
 
 class Tiler:
@@ -56,17 +49,6 @@ class Tiler:
         self._cuts.memory = memory
 
 
-class Inferrer:
-    def __call__(self, work: Work[P]) -> Work[P]:
-        return replace(work, payload=work.session.infer(work.payload, work.starts_scene))
-
-    def remember(self, work: Work[P]) -> Memory:
-        return {} if work.starts_scene else work.session.history()
-
-    def recall(self, work: Work[P], memory: Memory) -> None:
-        work.session.restore(memory)
-
-
 class Stitcher:
     """Finishes the picture, measures its snow, then lifts as much of the veil as was asked."""
 
@@ -75,7 +57,7 @@ class Stitcher:
         self.with_masks = with_masks
 
     def __call__(self, work: Work[P]) -> P:
-        picture = work.session.stitch(work.picture, work.payload)
+        picture = work.picture if work.payload is None else work.session.stitch(work.picture, work.payload)
         picture = replace(picture, snow=measure_snow(work.picture, picture, self.with_masks))
         if not self._dehaze:
             return picture
@@ -96,6 +78,10 @@ class Stream(NamedTuple):
     infer: Inferrer
     stitch: Stitcher
 
-    def __call__(self, picture: P) -> P:
+    def begin(self, picture: P) -> Later[P]:
         """All three stages, on this thread."""
-        return self.stitch(self.infer(self.tile(picture)))
+        return self.infer(self.tile(picture)).then(self.stitch)
+
+    def __call__(self, picture: P) -> P:
+        """The same at once, even if the model would rather see later frames."""
+        return self.begin(picture).result()

@@ -38,10 +38,11 @@ class Frame:
         """The picture shares the frame's memory, which is first made its own: a decoder may still refer to it."""
         video = video.reformat(format=_picture_format(video.format.name))
         video.make_writable()
-        planes = plane_arrays(video)
+        planes, bits = plane_arrays(video), video.format.components[0].bits
+        time_s = video.time if video.time_base else None
         if video.format.is_rgb:
-            return cls(BgrPicture((planes[0],), video.format.components[0].bits), video)
-        return cls(YuvPicture(planes, video.format.components[0].bits, _coding(video)), video)
+            return cls(BgrPicture((planes[0],), bits, time_s=time_s), video)
+        return cls(YuvPicture(planes, bits, _coding(video), time_s=time_s), video)
 
 
 def fill(video: av.VideoFrame, planes: tuple[Array, ...]) -> None:

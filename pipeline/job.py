@@ -25,6 +25,7 @@ from desnow.pipeline.files import (
 from desnow.pipeline.images.reading import is_image, read_image
 from desnow.pipeline.images.still import FORMATS_BY_SUFFIX, as_stored
 from desnow.pipeline.images.writing import image_format, write_image
+from desnow.pipeline.later import PACKET_WEIGHT, Later, in_turn
 from desnow.pipeline.recording import extras
 from desnow.pipeline.recording.reader import TrackFrame
 from desnow.pipeline.recording.sink import FileSink
@@ -36,7 +37,7 @@ from desnow.pipeline.snow import write_mask
 from desnow.pipeline.threads import Stage, run_stages
 
 Steps = Mapping[str, Callable[[Any], Any]]
-"""Named functions in a chain. The first takes a picture, and the last returns one."""
+"""Named functions in a chain. The first takes a picture, and the last returns one. Any may return a `Later`."""
 
 MakeSteps = Callable[[float], Steps]
 """Takes the frame rate."""
@@ -162,9 +163,9 @@ def _run_on_video(job: Job, workspace: Workspace | None, on_progress: OnProgress
             middle = {name: _stage(name, steps, memories, bool(journals)) for name in steps[source.main.stream.index]}
             # Snow falls downwards, and the model does 2 dB worse on a frame that lies on its side.
             stages: dict[str, Stage] = {
-                "decode": lambda _: _turned(source, source, 1),
+                "decode": lambda _: turned(source, source, 1),
                 **middle,
-                "encode": lambda items: sink(_turned(items, source, -1)),
+                "encode": lambda items: sink(turned(items, source, -1)),
             }
             stage_seconds = run_stages(stages, lambda done: on_progress(done, expected) if on_progress else None)
         except (av.FFmpegError, OSError) as error:
@@ -184,7 +185,7 @@ def _run_on_video(job: Job, workspace: Workspace | None, on_progress: OnProgress
         )
 
 
-def _turned(items: Iterable[Item], source: FileSource, direction: int) -> Iterator[Item]:
+def turned(items: Iterable[Item], source: FileSource, direction: int) -> Iterator[Item]:
     for item in items:
         if isinstance(item, TrackFrame) and (traits := source.readers[item.track].traits):
             yield replace(item, picture=item.picture.turned(direction * traits.quarters_to_upright))
@@ -195,19 +196,19 @@ def _turned(items: Iterable[Item], source: FileSource, direction: int) -> Iterat
 def _stage(name: str, steps: Mapping[int, Any], memories: dict[int, dict[str, Memory]], is_journalled: bool) -> Stage:
     """Packets of other tracks pass by, and so keep their place among the frames."""
 
-    def run_step(item: Any) -> Any:
+    def run_step(item: Any) -> Later[Any]:
         if not isinstance(item, TrackFrame):
-            return item
+            return Later.of(item)
         step = steps[item.track][name]
         if item.boundary and is_journalled:
             if memory := memories.get(item.track, {}).pop(name, None):
                 step.recall(item.picture, memory)
             else:
                 item.boundary.memories[name] = step.remember(item.picture)
-        return replace(item, picture=step(item.picture))
+        return Later.of(step(item.picture)).then(lambda picture: replace(item, picture=picture))
 
     def stage(items: Iterator[Any]) -> Iterator[Any]:
-        return map(run_step, items)
+        return in_turn(items, run_step, lambda item: 1 if isinstance(item, TrackFrame) else PACKET_WEIGHT)
 
     return stage
 
@@ -221,7 +222,7 @@ def _run_on_image(job: Job, on_progress: OnProgress | None) -> Outcome:
     picture = still.picture
     for name, step in job.make_steps(USUAL_FPS).items():
         step_started = time.perf_counter()
-        picture = step(picture)
+        picture = Later.of(step(picture)).result()
         stage_seconds[name] = time.perf_counter() - step_started
 
     step_started = time.perf_counter()

@@ -31,6 +31,7 @@ class Picture(ABC):
     coding: ColourCoding = _VIDEO_CODING
     snow: Snow | None = None
     """What was removed from it."""
+    time_s: float | None = None
 
     @property
     def layout(self) -> object:

@@ -43,10 +43,7 @@ class Tiling:
 
     @classmethod
     def of(cls, picture: Picture, descriptor: Descriptor, tile_px: int | None, overlaps: Overlaps = "blend") -> Self:
-        """For the picture as the model sees it: reduced, or made even."""
-        height, width = picture.planes[0].shape[:2]
-        factor, unit = (descriptor.reduction(height, width), 1) if descriptor.pixel_format == "rgb" else (2, 2)
-        return cls(math.ceil(height / factor) * unit, math.ceil(width / factor) * unit, descriptor, tile_px, overlaps)
+        return cls(*descriptor.seen_size(*picture.planes[0].shape[:2]), descriptor, tile_px, overlaps)
 
     def split(self, frame: Pixels) -> list[Pixels]:
         return [planewise(lambda plane, at=corner: self._cut(plane, at), frame) for corner in self._corners]

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from media import play, snowy_pair, to_bgr
+from media import play, psnr, snowy_pair, to_bgr
 
 from desnow.model.colour import ColourCoding
 from desnow.model.descriptor import find_model
@@ -173,6 +173,16 @@ def test_a_large_picture_is_reduced_alike(other):
     assert_alike(
         clean(load(other, "snowformer"), pictures), clean(load("torch-cpu", "snowformer"), pictures), pictures, 2
     )
+
+
+@pytest.mark.parametrize("kind", ["420", "444", "grey", "10 bits", "odd bgr"])
+def test_large_frames_are_reduced_alike(other, kind):
+    pictures = [
+        replace(each, planes=tuple(np.hstack([plane] * 11) for plane in each.planes)) for each in in_format(kind, 4)
+    ]
+    got, wanted = (levels(clean(load(each, "fast"), pictures)) for each in (other, "torch-cpu"))
+    assert psnr(wanted.luma, levels(pictures).luma) < 35
+    assert min(map(psnr, got, wanted)) > 50
 
 
 def test_a_new_scene_forgets_everything(name):

@@ -218,3 +218,11 @@ def test_a_damaged_bag_is_one_line(tmp_path, suffix):
     with pytest.raises(desnow.DesnowError, match="keeps its format"):
         desnow.process(source, tmp_path / "out.mp4")
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_a_model_that_looks_ahead_keeps_every_message_in_its_place(tmp_path):
+    desnow.process(source := write_bag(tmp_path / "a.bag"), tmp_path / "b.bag", model="quality")
+    (_, before), (_, after) = read_bag(source), read_bag(tmp_path / "b.bag")
+    assert [each[:2] for each in after] == [each[:2] for each in before]
+    for topic in ("/cam/bgr8", "/cam/mono8", "/png"):
+        assert gain_db(topic, *([each[3] for each in bag if each[0] == topic][-1] for bag in (before, after))) > 4

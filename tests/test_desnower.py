@@ -80,8 +80,9 @@ def test_lying_snow_stays_while_snow_falls(pair):
     assert (result.astype(int) - bare)[specks].mean() > 0.85 * (truth.astype(int) - bare)[specks].mean()
 
 
-def test_it_neither_drifts_nor_stays_awake():
-    snowy, clean = map(to_bgr, snowy_pair(160, 96, frames=600))
+@pytest.mark.parametrize("seed", [0, 2])
+def test_it_neither_drifts_nor_stays_awake(seed):
+    snowy, clean = map(to_bgr, snowy_pair(160, 96, frames=600, seed=seed))
     result = cleaned(snowy + clean[:90])
     assert psnr(result[550:600], clean[0]) > psnr(result[20:70], clean[0]) - 1.5
     np.testing.assert_array_equal(result[-1], clean[0])

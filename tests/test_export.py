@@ -100,6 +100,10 @@ def test_the_command_writes_the_documented_graph(tmp_path):
     assert shapes["state_picture"] == shapes["next_state_picture"] == [1, 24, 92, 160]
 
 
+def test_a_reduced_export_passes_its_check():
+    assert export_model(find_model("quality"), "onnx", 1302, 70).largest_error_levels < 2
+
+
 @needs_rtx
 def test_the_command_says_that_an_engine_was_not_run(tmp_path):
     done = run("export", "--model", "fast", "--format", "tensorrt", "--size", "320x180", tmp_path / "a.engine")

@@ -55,6 +55,16 @@ def test_reads_cleans_and_publishes_with_audio(rig, server, audio):
     assert "Sent " in desnow.log
 
 
+def test_a_model_that_looks_ahead_states_its_delay(rig, server):
+    rig(FakeCamera(server.url("cam"), audio="aac"))
+    desnow = rig.desnow(server.url("cam"), server.url("clear"), "--model", "quality")
+    reader = rig(Reader(server.url("clear")))
+    desnow.wait_for_log("looking 2 frames ahead adds 133 ms of delay")
+    seen = reader.next(40)[15:]
+    assert gain_db([each.luma for each in seen]) > 5
+    assert_rising([each.time_s for each in seen])
+
+
 def test_outlives_a_camera_and_a_server_that_come_and_go(rig, server):
     out = rig.server()
     desnow, reader = rig.desnow(server.url("cam"), out.url("clear")), rig(Reader(out.url("clear")))

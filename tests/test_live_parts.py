@@ -3,15 +3,18 @@
 import threading
 import time
 from itertools import accumulate, pairwise
+from unittest import mock
 from urllib.parse import quote, unquote, urlsplit
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from media import scene
 from rig import wait_until
 
 from desnow import DesnowError
 from desnow.engine import Engine
+from desnow.pipeline.later import in_turn
 from desnow.pipeline.live import cleaning
 from desnow.pipeline.live.address import Address
 from desnow.pipeline.live.camera import RateLimit
@@ -88,16 +91,23 @@ def test_the_oldest_items_are_dropped_and_counted():
     assert (dropped, list(queue), queue.put("late", 1)) == (["old", "newer"], ["sound", "newest"], False)
 
 
-def test_frames_pass_while_the_model_loads_and_after_it_fails(pair, monkeypatch):
+@pytest.mark.parametrize("stage", ["infer", "stitch"])
+def test_frames_pass_while_the_model_loads_and_after_it_fails(pair, monkeypatch, stage):
     monkeypatch.setattr(cleaning, "RETRY_S", 0.2)
     built, broken, status = threading.Event(), threading.Event(), Status("a")
 
     def new_stream():
         built.wait()
         stream = Engine(model="fast", backend="openvino").new_stream()
-        return stream._replace(infer=lambda work: 1 / 0 if broken.is_set() else stream.infer(work))
+        step = mock.Mock(
+            look_ahead=0, side_effect=lambda work: 1 / 0 if broken.is_set() else getattr(stream, stage)(work)
+        )
+        return stream._replace(**{stage: step})
 
-    clean, picture = cleaning.LiveCleaner(new_stream, status), YuvPicture.of(pair.snowy.at(0))
+    def clean(picture, can_wait):
+        return cleaner(picture, 30, can_wait).result()
+
+    cleaner, picture = cleaning.LiveCleaner(new_stream, status), YuvPicture.of(pair.snowy.at(0))
     assert (clean(picture, False) is picture, status.parts["model"][0]) == (True, "starting")
     built.set()
     wait_until(lambda: clean(picture, False) is not picture)
@@ -106,3 +116,14 @@ def test_frames_pass_while_the_model_loads_and_after_it_fails(pair, monkeypatch)
     broken.clear()
     wait_until(lambda: clean(picture, False) is not picture)
     assert status.parts["model"][0] == "ok"
+
+
+def test_frames_that_wait_for_later_ones_go_out_when_the_size_changes(pair):
+    cleaner, given = cleaning.LiveCleaner(Engine(model="quality", backend="openvino").new_stream, Status("a")), []
+
+    def begin(clip):
+        given.append(clip)
+        return cleaner(YuvPicture.of(clip), 30, can_wait=True)
+
+    clips = [pair.snowy.at(0)] * 4 + [scene(64, 48)] * 6
+    assert max(len(given) - done for done, _ in enumerate(in_turn(clips, begin), 1)) == 2

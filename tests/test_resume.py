@@ -12,9 +12,10 @@ from zipfile import ZipFile
 import av
 import numpy as np
 import pytest
-from media import command, packets_of, psnr, read, remux, run, snowy_pair, write_video
+from media import command, packets_of, psnr, read, remux, run, scene, snowy_pair, write_video
 
 import desnow
+from desnow.model.planes import planewise, stack
 from desnow.pipeline.frames import plane_arrays
 from desnow.pipeline.recording.reader import SEGMENT_FRAMES
 
@@ -88,6 +89,8 @@ def test_fifty_kills_change_nothing(source, tmp_path):
         ("out.mkv", {"codec": "ffv1"}),
         ("out.y4m", {"dehaze": 1}),
         pytest.param("out.ts", {"crf": 20, "backend": "torch"}, id="torch"),
+        ("ahead.y4m", {"model": "quality"}),
+        pytest.param("ahead.y4m", {"model": "quality", "backend": "torch"}, id="torch-ahead"),
         ("out.webm", {"crf": 20, "compare": True}),
         ("out.mov", {"crf": 25, "codec": "libx265", "preset": "ultrafast"}),
     ],
@@ -108,6 +111,12 @@ def test_each_kind_of_output_goes_on(source, name, options):
 )
 def test_each_kind_of_input_goes_on(clip, tmp_path, name, kind):
     assert_goes_on(write_video(tmp_path / name, clip, loops=FRAMES // 19, **kind), "out.mp4", crf=20)
+
+
+def test_a_sleeping_model_goes_on(clip, tmp_path):
+    dry = stack([scene(96, 64)] * (2 * SEGMENT_FRAMES + 1))
+    source = write_video(tmp_path / "in.y4m", planewise(lambda *parts: np.concatenate(parts), dry, clip, clip, clip))
+    assert_goes_on(source, "out.y4m")
 
 
 def test_joined_recordings_and_tiles_go_on(clip, tmp_path):

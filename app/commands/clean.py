@@ -46,6 +46,8 @@ def command(
     tile: Annotated[
         int | None, Option(min=MIN_TILE_PX, help="Largest side of a tile. Default: the model's own.")
     ] = None,
+    full_size: options.FullSize = False,
+    only_snowy: Annotated[bool, Option("--only-snowy", help="Copy videos without snow, byte for byte.")] = False,
     compare: Annotated[bool, Option("--compare", help="Write before and after, side by side.")] = False,
     start: Annotated[float | None, Option(parser=_seconds, metavar="TIME", help="Begin here: 90, or 1:30.")] = None,
     end: Annotated[float | None, Option(parser=_seconds, metavar="TIME", help="Stop here.")] = None,
@@ -78,16 +80,22 @@ def command(
     if is_live(source) or is_url(target):
         from desnow.commands.live import run_live
 
-        if piece != Piece() or masks:
-            raise BadParameter("--start, --end and --masks are for files")
+        if piece != Piece() or masks or only_snowy:
+            raise BadParameter("--start, --end, --masks and --only-snowy are for files")
         camera = {"input": source, "output": target, "strength": strength, "dehaze": dehaze, "size": size, "fps": fps}
-        settings = {"model": model, "backend": backend, "tile": tile}
+        settings = {"model": model, "backend": backend, "tile": tile, "full_size": full_size}
         run_live(
             camera, settings, encoding, listen=listen, compare=compare, overwrite=overwrite, report=report, quiet=quiet
         )
         return
     if (size, fps, listen) != (None, None, None):
         raise BadParameter("--size, --fps and --listen are for live streams")
+    if only_snowy and not is_folder:
+        raise BadParameter("--only-snowy is for folders")
+    if only_snowy and (piece != Piece() or masks or compare or dehaze):
+        raise BadParameter(
+            "--only-snowy copies whole files, so it takes no --start, --end, --masks, --compare or --dehaze"
+        )
     removal = Removal(
         encoding,
         piece,
@@ -97,6 +105,8 @@ def command(
         strength,
         dehaze,
         tile,
+        full_size,
+        only_snowy,
         labels=Labels(tuple(clean or ()), tuple(keep or ())),
     )
     if is_folder:

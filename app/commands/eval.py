@@ -38,6 +38,7 @@ def command(
     model: options.Model = None,
     backend: options.Backend = "auto",
     dehaze: options.Dehaze = 0,
+    full_size: options.FullSize = False,
     overlaps: Annotated[Overlaps, Option(case_sensitive=False, help="`mean` is SnowFormer's authors' way.")] = "blend",
     float32: Annotated[bool, Option("--float32", help="Run the model in float32, as they do.")] = False,
     clips: Annotated[bool, Option("--clips", "--each", help="Show each clip or image, and not only means.")] = False,
@@ -53,7 +54,7 @@ def command(
             check_target(sheet, path, overwrite)
     if model is None:
         model = VIDEO_MODEL if any(pair.is_video or len(pair.files) > 1 for pair in pairs) else STILLS_MODEL
-    engine = Engine(model=model, backend=backend, dehaze=dehaze, full_precision=float32)
+    engine = Engine(model=model, backend=backend, dehaze=dehaze, full_size=full_size, full_precision=float32)
 
     sets: Sets = {}
     images: Sets = {}
@@ -73,7 +74,7 @@ def command(
     results.print(_table(means, sets if clips else {}))
     if json_file:
         settings = {"model": model, "weights_sha256": engine.weights_sha256, "overlaps": overlaps}
-        run = {"dehaze": dehaze, "precision": engine.choice.backend.precision}
+        run = {"dehaze": dehaze, "full_size": full_size, "precision": engine.choice.backend.precision}
         write_json(json_file, settings | run | {"means": means, "clips": sets, "images": images})
     if sheet:
         write_sheet([row for _, row in worst], sheet, overwrite)

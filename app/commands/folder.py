@@ -106,13 +106,8 @@ def _summarise(results: list[Result]) -> None:
         elif "treated_as" in details:
             folders[f"{PurePosixPath(name).parent}/"].append(result)
         elif details:
-            table.add_row(
-                name,
-                result.status,
-                str(details["frames"]),
-                f"{details['fps']:.1f}",
-                printable("; ".join(details["notes"])),
-            )
+            figures = (str(details["frames"]), f"{details['fps']:.1f}") if "frames" in details else ("", "")
+            table.add_row(name, result.status, *figures, printable("; ".join(details["notes"])))
     for name, images in folders.items():
         statuses = " and ".join(sorted({image.status for image in images}))
         table.add_row(name, statuses, str(len(images)), "", printable(_describe([image.details for image in images])))

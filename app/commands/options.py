@@ -42,9 +42,10 @@ Source = Annotated[Path, Argument(metavar="IN", readable=False, help="A video, i
 Target = Annotated[Path, Argument(metavar="OUT", help=".mp4, .mkv, .y4m (lossless)...; or .jpg, .png, .tif, .webp.")]
 Model = Annotated[
     str | None,
-    Option(metavar="NAME|PATH", help="fast (default for video), snowformer (for images), a trained model or a .pth."),
+    Option(metavar="NAME|PATH", help="fast (for video), quality, snowformer (for images), a trained model or a .pth."),
 ]
 Dehaze = Annotated[float, Option(min=0, max=1, help="How much of the veil of far snow to lift.")]
+FullSize = Annotated[bool, Option("--full-size", help="Do not reduce large pictures for the model. Slower.")]
 CleanFolder = Annotated[Path | None, Option(metavar="FOLDER", help="The clean side, to pair any two folders.")]
 Backend = Annotated[BackendName, Option(case_sensitive=False, help="What runs the model.")]
 Codec = Annotated[str | None, Option(metavar="NAME", help="An FFmpeg encoder. Default: H.264, by NVENC or libx264.")]

@@ -11,6 +11,7 @@ from desnow.configs.recipe import Recipe
 from desnow.export.converted import open_model
 from desnow.export.folder import write_model
 from desnow.model.errors import DesnowError
+from desnow.model.training.checkpoint import recipe_from_another_release
 from desnow.model.training.loop import Material, Trainer
 from desnow.model.training.team import joined_team
 from desnow.pipeline.pairs import find_pairs, has_pairs
@@ -26,7 +27,6 @@ def command(
     quiet: options.Quiet = False,
 ) -> None:
     """Train a model. If it is stopped, the same command carries on."""
-    recipe = read_recipe(recipe_name)
     out = out or Path("runs", Path(recipe_name).stem)
     if device == "cuda" and not torch.cuda.is_available():
         raise DesnowError("PyTorch finds no CUDA device")
@@ -36,6 +36,7 @@ def command(
     with joined_team("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu") as team:
         quiet = quiet or not team.leads
         tell = (lambda _: None) if quiet else say
+        recipe = read_recipe(recipe_name, recipe_from_another_release(out, team))
         material, description = _read_material(data, clean, recipe, quiet)
         trainer = Trainer(recipe, material, out, team, open_model(recipe.start_from) if recipe.start_from else None)
         if team.from_leader(not trainer.rounds_done and (out / "model").exists()):

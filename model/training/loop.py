@@ -14,12 +14,12 @@ from desnow.configs.recipe import Recipe
 from desnow.model.colour import ColourCoding
 from desnow.model.descriptor import Model
 from desnow.model.errors import DesnowError
-from desnow.model.fast import FastNetwork
 from desnow.model.metrics import Scores, mean_scores, score_clip
-from desnow.model.networks import build_network, load_network
+from desnow.model.networks import build_network, describe_network, load_network
 from desnow.model.planes import Planes
+from desnow.model.quality import QualityNetwork
 from desnow.model.snowformer.network import SnowFormer
-from desnow.model.training.checkpoint import Checkpoint
+from desnow.model.training.checkpoint import CHECKPOINT_FILE, Checkpoint
 from desnow.model.training.optimiser import Optimiser
 from desnow.model.training.pool import Clips, MakeSample, SamplePool
 from desnow.model.training.still_loss import StillLoss
@@ -48,15 +48,18 @@ class Trainer:
         self._pool = SamplePool(material.learned, recipe, team)
 
         torch.manual_seed(recipe.seed)
-        self.network = network = load_network(start).requires_grad_() if start else build_network(recipe.network)
+        self.network = network = build_network(recipe.network)
         if isinstance(network, SnowFormer) and not start and recipe.training.optimiser == "muon":
             network.start_from_detail()
         network.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         training = recipe.training
-        self._loss = VideoLoss(network, training) if isinstance(network, FastNetwork) else StillLoss(network, training)
+        self._loss = StillLoss(network, training) if isinstance(network, SnowFormer) else VideoLoss(network, training)
         self._optimiser = Optimiser(network, training, team)
-        self._checkpoint = Checkpoint(folder / "checkpoint.pt", recipe, material.identity, network, self._optimiser)
+        self._checkpoint = Checkpoint(folder / CHECKPOINT_FILE, recipe, material.identity, network, self._optimiser)
         self.rounds_done = self._checkpoint.restore(team)
+        if start and not self.rounds_done:
+            is_first_stage = isinstance(network, QualityNetwork) and start.descriptor.network != recipe.network
+            network.get_submodule("first" if is_first_stage else "").load_state_dict(load_network(start).state_dict())
 
     def rounds(self) -> Iterator[Scores | None]:
         """Train to the end. Yields after each round, once it is saved: validation scores, if it had them."""
@@ -106,11 +109,14 @@ class Trainer:
     def _restored(self, clip: Clips) -> Iterator[tuple[Planes, Planes, Planes]]:
         state = list(self.network.initial_state(1, *clip.snowy[0].shape[-2:]))
         strength = torch.ones(1, 1, 1, 1, device=self._team.device)
-        for time in range(len(clip.snowy[0])):
-            snowy, clear = ([plane[time].float() for plane in side] for side in (clip.snowy, clip.clear))
-            outputs = self.network(*snowy, strength, *state)
-            restored, state = list(map(torch.add, snowy, outputs)), list(outputs[len(snowy) :])
-            yield _planes(snowy), _planes(restored), _planes(clear)
+        frames, look_ahead = len(clip.snowy[0]), describe_network(self._recipe.network).look_ahead
+        for time in range(-look_ahead, frames):
+            newest = [plane[min(time + look_ahead, frames - 1)].float() for plane in clip.snowy]
+            outputs = self.network(*newest, strength, *state)
+            state = list(outputs[len(newest) :])
+            if time >= 0:
+                snowy, clear = ([plane[time].float() for plane in side] for side in (clip.snowy, clip.clear))
+                yield _planes(snowy), _planes(list(map(torch.add, snowy, outputs))), _planes(clear)
 
 
 def _planes(picture: list[torch.Tensor]) -> Planes:

@@ -6,10 +6,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from desnow.configs.recipe import DataRecipe, FastRecipe, Recipe
+from desnow.configs.recipe import DataRecipe, Recipe
 from desnow.model.planes import Array, Pixels, Planes, planewise
+from desnow.model.training.covering import Compress
 from desnow.model.training.loop import Material
-from desnow.model.training.samples import Compress, Sample, make_sample
+from desnow.model.training.samples import Sample, make_sample
 from desnow.model.training.scenes import SceneLibrary
 from desnow.model.training.stills import make_still
 
@@ -24,7 +25,7 @@ class PairedClip(Protocol):
 
 
 def simulated(footage: Sequence[Planes], recipe: Recipe, compress: Compress, identity: str) -> Material:
-    make: Callable[..., Sample] = make_sample if isinstance(recipe.network, FastRecipe) else make_still
+    make: Callable[..., Sample] = make_sample if recipe.is_for_video else make_still
     learned, held_out = (
         partial(make, library=SceneLibrary(part), recipe=recipe.data, compress=compress) for part in _split(footage)
     )

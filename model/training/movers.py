@@ -16,8 +16,10 @@ def add_movers(scene: Array, rng: np.random.Generator, library: SceneLibrary, fr
     """Draw vehicles, people, birds and balls in place."""
     for _ in range(rng.integers(1, 3 + len(scene) // 5)):
         kind = rng.random()
-        if kind < 0.72:
+        if kind < 0.52:
             sprite = _object(rng, library)
+        elif kind < 0.74:
+            sprite = _walker(rng)
         elif kind < 0.88:
             sprite = _bird(rng)
         else:
@@ -132,6 +134,31 @@ def _object(rng: np.random.Generator, library: SceneLibrary) -> Sprite:
         return cv2.resize(picture, None, fx=scale * (1 + swing * np.sin(pace * time)), fy=scale)
 
     return posed
+
+
+def _walker(rng: np.random.Generator) -> Sprite:
+    """Pale hands, shoes and sleeves come and go as the limbs swing, much as flakes do."""
+    height, pace, swing = round(log_uniform(rng, 14, 110)), log_uniform(rng, 0.15, 1.2), rng.uniform(5, 16)
+    skin, coat, sleeves, trousers, shoes, bag = (
+        (float(rng.choice([rng.uniform(15, 90), rng.uniform(60, 245)])), *rng.normal(0, 9, 2), 1) for _ in range(6)
+    )
+    cloth = 1 + smooth_field(rng, 96, int(rng.integers(6, 30)))[:, :64] * rng.uniform(0, 0.25)
+    bag_at = int(rng.integers(18, 46)), int(rng.integers(22, 56))
+
+    def striding(time: int) -> Array:
+        canvas, reach = np.zeros((96, 64, 4), np.float32), round(swing * np.sin(pace * time))
+        for side in (-reach, reach):
+            cv2.line(canvas, (32, 50), (32 + side, 88), trousers, 8)
+            cv2.line(canvas, (32 + side, 91), (37 + side, 91), shoes, 5)
+            cv2.line(canvas, (32, 24), (32, 48), coat, 17)
+            cv2.line(canvas, (32, 22), (32 - side, 48), sleeves, 5)
+            cv2.circle(canvas, (32 - side, 51), 3, skin, -1)
+        cv2.circle(canvas, (32, 9), 6, skin, -1)
+        cv2.circle(canvas, bag_at, 5, bag, -1)
+        canvas[..., 0] *= cloth
+        return cv2.resize(canvas, (height * 2 // 3, height), interpolation=cv2.INTER_AREA)
+
+    return striding
 
 
 def _bird(rng: np.random.Generator) -> Sprite:

@@ -14,6 +14,7 @@ from desnow.model.training.storms import SceneLight
 from desnow.model.training.winter import add_winter
 
 VIDEO_SHARE = 0.55
+GLINTING_SHARE = 0.5
 
 
 class SceneLibrary:
@@ -58,15 +59,34 @@ class SceneLibrary:
 
 def nightfall(scene: Array, rng: np.random.Generator, scene_light: SceneLight) -> None:
     """Darken a day scene in place, to pools of coloured light or to an infrared camera's grey."""
-    size = scene.shape[1]
+    size, glints = scene.shape[1], _glints(scene[..., 0], rng) if rng.random() < GLINTING_SHARE else 0
     pools = np.exp(smooth_field(rng, size, 3) * rng.uniform(0, 0.7))
     gain = np.minimum(log_uniform(rng, 0.25 if scene_light == "infrared" else 0.05, 0.8) * pools, 1)
     lit = gain * (np.maximum(scene[..., 0], 0) / 255) ** rng.uniform(1, 2.5)
+    lit = np.minimum(lit + glints, 1)
     scene[..., 0] = rng.uniform(5, 28) + 225 * lit
     cast = rng.normal(0, 25, 2).astype(np.float32)
     scene[..., 1:] = (
         0 if scene_light == "infrared" else scene[..., 1:] * gain[..., None] + cast * (lit[..., None] + 0.1)
     )
+
+
+def _glints(luma: Array, rng: np.random.Generator) -> Array:
+    """The scene's own brightest specks, as lamps and reflectors with halos. They move as the scene does."""
+    rows, radius = luma.reshape(-1, luma.shape[-1]), log_uniform(rng, 0.6, 2)
+    peaks = cv2.GaussianBlur(rows, (0, 0), radius) - cv2.GaussianBlur(rows, (0, 0), 3 * radius)
+    least = max(float(np.quantile(peaks[::5], 1 - log_uniform(rng, 0.003, 0.04))), 4)
+    lamps = np.clip((peaks / least - 1) * rng.uniform(1, 4), 0, rng.uniform(0.4, 1))
+    glints: Array = lamps + cv2.GaussianBlur(lamps, (0, 0), 2.5 * radius) * rng.uniform(0, 1.5)
+    return glints.reshape(luma.shape)
+
+
+def open_sky(scene: Array, rng: np.random.Generator) -> None:
+    """Turn the lighter part of a scene into a bright sky, in place. Against it, flakes are dark."""
+    luma = scene[..., 0]
+    sky = np.clip((luma - np.quantile(luma[0], rng.uniform(0, 0.5))) / 20, 0, 1)
+    luma += sky * (rng.uniform(165, 235) + (luma - luma.mean()) * rng.uniform(0, 0.2) - luma)
+    scene[..., 1:] *= 1 - 0.8 * sky[..., None]
 
 
 def regrade(scene: Array, rng: np.random.Generator) -> None:

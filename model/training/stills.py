@@ -9,9 +9,10 @@ from desnow.model.planes import NEUTRAL_CHROMA, Array, Planes, Rgb, rounded
 from desnow.model.simulator.veil import veiled
 from desnow.model.training import movers
 from desnow.model.training.chance import log_uniform, smooth_field
-from desnow.model.training.samples import Compress, Sample, random_scene_light, record
+from desnow.model.training.covering import Compress
+from desnow.model.training.samples import Sample, random_scene_light, record
 from desnow.model.training.scenes import SceneLibrary, nightfall, regrade, to_planes
-from desnow.model.training.storms import SceneLight, random_snowfall
+from desnow.model.training.storms import DARK, SceneLight, random_snowfall
 from desnow.model.training.winter import add_winter
 
 FPS = 15  # slow enough that most flakes move clear of themselves between frames
@@ -66,7 +67,7 @@ def _picture(rng: np.random.Generator, library: SceneLibrary, recipe: DataRecipe
         scene[..., 1:] *= np.minimum(rng.uniform(1, 2.5), 60 / (np.abs(scene[..., 1:]).max() + 1)).clip(min=1)
     if rng.random() < recipe.winter_share:
         add_winter(scene[0], rng)
-    if scene_light != "day":
+    if scene_light in DARK:
         nightfall(scene, rng, scene_light)
     if rng.random() < (0.05 if scene_light == "day" else 0.55):
         movers.add_lights(scene, rng, frame_step=1, coloured=scene_light != "infrared")

@@ -8,7 +8,8 @@ from desnow.model.simulator.snowfall import Snowfall
 from desnow.model.simulator.weather import Camera, Light, Weather
 from desnow.model.training.chance import direction, log_uniform
 
-SceneLight = Literal["day", "night", "infrared"]
+SceneLight = Literal["day", "backlit", "night", "infrared"]
+DARK = ("night", "infrared")
 
 MAX_FLAKES_PER_PIXEL = 0.12
 
@@ -26,7 +27,7 @@ def random_snowfall(
     focal_px = log_uniform(rng, 450, 1600 if driving else 3500)
     offset_px = direction(rng) * rng.uniform(0, 0.6) * min(focal_px, 1000)
     # Long thin streaks need small, fast, sharp flakes and a slow shutter at once, which chance alone seldom gives.
-    streaky = rng.random() < (0.25 if scene_light == "day" else 0.4)
+    streaky = rng.random() < (0.4 if scene_light in DARK else 0.25)
     diameter_m = log_uniform(rng, 0.002, 0.006) if streaky else log_uniform(rng, 0.003, 0.012)
     fall_m_s = log_uniform(rng, 0.8, 2.5) if streaky else log_uniform(rng, 0.12, 2)  # the low end is slow motion
     camera = Camera(
@@ -77,7 +78,9 @@ def _random_weather(
 
 
 def _random_light(rng: np.random.Generator, camera: Camera, weather: Weather, scene_light: SceneLight) -> Light:
-    tint = rng.normal(0, 2.5 if scene_light == "day" else 11, 2) * (scene_light != "infrared") * (rng.random() < 0.6)
+    tint = rng.normal(0, 11 if scene_light in DARK else 2.5, 2) * (scene_light != "infrared") * (rng.random() < 0.6)
+    if scene_light == "backlit":
+        return Light("day", rng.uniform(0.3, 0.7), tint=(tint[0], tint[1]))
     if scene_light == "day" or rng.random() < 0.5:
         level = rng.uniform(0.8, 1) if rng.random() < 0.65 else rng.uniform(0.4, 0.8)
         return Light("day", level, tint=(tint[0], tint[1]))

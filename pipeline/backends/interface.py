@@ -31,7 +31,11 @@ class Session(Protocol):
         """Make the picture ready for the model."""
 
     def infer(self, tiled: Any, starts_scene: bool) -> Any:
-        """Run the model, or set it running. At the start of a scene it first forgets all earlier pictures."""
+        """Run the model, or set it running. At the start of a scene it first forgets all earlier pictures.
+        If the model looks ahead, the result is that of an earlier picture."""
+
+    def snowfall(self) -> float:
+        """The share of the last picture in which the model saw snow fall."""
 
     def stitch(self, picture: P, inferred: Any) -> P:
         """A new picture, without its snow."""

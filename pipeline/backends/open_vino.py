@@ -6,14 +6,14 @@ import threading
 from itertools import cycle
 from typing import Any
 
-import cv2
 import numpy as np
 
 from desnow.model.descriptor import Descriptor, Model
 from desnow.model.errors import DesnowError
-from desnow.model.planes import Memory, Pixels, Rgb, planewise
+from desnow.model.planes import Memory, Pixels, planewise
 from desnow.pipeline.backends.interface import P, Plan
-from desnow.pipeline.pictures import Picture, padded
+from desnow.pipeline.pictures import Picture
+from desnow.pipeline.reduction import enlarged, reduced
 from desnow.pipeline.tiling import Tiling
 
 
@@ -46,7 +46,7 @@ class OpenVinoBackend:
         except RuntimeError as error:
             raise DesnowError(f"the model in {model.folder} is damaged: OpenVINO cannot read it") from error
         native = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
-        self.precision = "f32" if full_precision else native
+        self.precision = "f32" if full_precision or model.descriptor.needs_float32 else native
         self._compiled_for: object = None
         self._compiled: Any = None
         self._lock = threading.Lock()
@@ -93,13 +93,8 @@ class OpenVinoSession:
         self._descriptor, self._tiling, self._strength = descriptor, tiling, strength
 
     def tile(self, picture: Picture) -> list[Pixels]:
-        pixels = picture.for_model(self._descriptor.pixel_format)
-        if (factor := self._descriptor.reduction(*picture.planes[0].shape[:2])) > 1:
-            size = self._tiling.frame_shape[::-1]
-            pixels = Rgb(
-                np.stack([cv2.resize(padded(each, factor), size, None, 0, 0, cv2.INTER_AREA) for each in pixels[0]])
-            )
-        return self._tiling.split(pixels)
+        factor = self._descriptor.reduction(*picture.planes[0].shape[:2])
+        return self._tiling.split(reduced(picture.for_model(self._descriptor.pixel_format), factor))
 
     def infer(self, tiles: list[Pixels], starts_scene: bool) -> list[Pixels]:
         """What to add to each tile, as float32 in 8-bit levels."""
@@ -120,6 +115,9 @@ class OpenVinoSession:
                 request.wait()
         return corrections
 
+    def snowfall(self) -> float:
+        return max(float(part.state.data.max()) for part in self._states()["state_snowfall"])
+
     def history(self) -> Memory:
         return {name: np.concatenate([part.state.data for part in parts]) for name, parts in self._states().items()}
 
@@ -136,11 +134,8 @@ class OpenVinoSession:
         return {name: [parts[f"{name}next_{name}"] for parts in by_request] for name in self._descriptor.state}
 
     def stitch(self, picture: P, corrections: list[Pixels]) -> P:
-        correction, (height, width) = self._tiling.blend(corrections), picture.planes[0].shape[:2]
-        if (factor := self._descriptor.reduction(height, width)) > 1:
-            channels = [cv2.resize(each, None, None, factor, factor, cv2.INTER_CUBIC) for each in correction[0]]
-            correction = Rgb(np.stack(channels)[:, :height, :width])
-        return picture.corrected(correction)
+        factor = self._descriptor.reduction(*picture.planes[0].shape[:2])
+        return picture.corrected(enlarged(self._tiling.blend(corrections), picture, factor))
 
 
 def _shared(plane: Any) -> Any:

@@ -19,6 +19,7 @@ from desnow.pipeline.files import check_source, check_target, put_in_place, writ
 from desnow.pipeline.images.series import Filter
 from desnow.pipeline.job import OnProgress, Outcome
 from desnow.pipeline.labels import Labels
+from desnow.pipeline.later import PACKET_WEIGHT, Later, in_turn
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.recording.workspace import workspace_for
 from desnow.pipeline.snow import write_mask
@@ -101,15 +102,18 @@ class Topics:
 
     def filter(self, items: Iterator[Item]) -> Iterator[Item]:
         last_ns: dict[str, int] = {}
-        for item in items:
+
+        def begin(item: Item) -> Later[Item]:
             topic, time_ns = item.message.topic, item.message.time_ns
-            if item.picture:
-                starts_scene = topic not in last_ns or abs(time_ns - last_ns[topic]) > GAP_S * 1e9
-                item, last_ns[topic] = (
-                    item._replace(picture=self._filter_for(topic)(item.picture, starts_scene)),
-                    time_ns,
-                )
-            yield item
+            if not item.picture:
+                return Later.of(item)
+            starts_scene = topic not in last_ns or abs(time_ns - last_ns[topic]) > GAP_S * 1e9
+            last_ns[topic] = time_ns
+            return self._filter_for(topic)(item.picture, starts_scene).then(
+                lambda picture: item._replace(picture=picture)
+            )
+
+        return in_turn(items, begin, lambda item: 1 if item.picture else PACKET_WEIGHT + len(item.message.data) / 2**23)
 
     def write(self, items: Iterator[Item]) -> Iterator[int]:
         done = 0

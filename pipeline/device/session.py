@@ -99,6 +99,10 @@ class DeviceSession:
         self._clean()
         samples.copy_(self._cleaner.frame)
 
+    def snowfall(self) -> float:
+        """Asking would stall a GPU for longer than its model takes, so it never sleeps."""
+        return 1
+
     def history(self) -> Memory:
         with self._api.stream(self._streams.compute):
             return {name: part.to("cpu", copy=True).numpy() for name, part in self._cleaner.state.items()}

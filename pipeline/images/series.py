@@ -11,12 +11,13 @@ from desnow.pipeline.images.reading import read_image
 from desnow.pipeline.images.sequences import Likeness
 from desnow.pipeline.images.still import Still
 from desnow.pipeline.labels import Labels
+from desnow.pipeline.later import Later, in_turn
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.threads import run_stages
 
 Frames = Literal["auto", "sequence", "stills"]
 Role = Literal["sequence", "still", "label"]
-Filter = Callable[[Picture, bool], Picture]
+Filter = Callable[[Picture, bool], Later[Picture]]
 """Takes a picture, and whether it starts a scene."""
 
 SHORTEST_SEQUENCE = 3
@@ -59,14 +60,15 @@ def run_series(
     gets the others, in order, on this thread."""
     made: dict[Role, Filter] = {}
 
+    def begin(image: Image) -> Later[Image]:
+        if not image.picture or (not image.is_wanted and image.role != "sequence" and filters.primes):
+            return Later.of(image)
+        if image.role not in made:
+            made[image.role] = filters.for_sequences() if image.role == "sequence" else filters.for_stills()
+        return made[image.role](image.picture, image.starts_scene).then(lambda picture: replace(image, picture=picture))
+
     def filtered(images: Iterator[Image]) -> Iterator[Image]:
-        for image in images:
-            if image.picture and (image.is_wanted or image.role == "sequence" or not filters.primes):
-                if image.role not in made:
-                    made[image.role] = filters.for_sequences() if image.role == "sequence" else filters.for_stills()
-                image = replace(image, picture=made[image.role](image.picture, image.starts_scene))
-            if image.is_wanted:
-                yield image
+        return (image for image in in_turn(images, begin) if image.is_wanted)
 
     run_stages(
         {

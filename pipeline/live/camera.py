@@ -9,6 +9,7 @@ from queue import SimpleQueue
 
 from desnow.pipeline.compare import SideBySide, filled
 from desnow.pipeline.frames import Frame, Packet
+from desnow.pipeline.later import PACKET_WEIGHT, Later, in_turn
 from desnow.pipeline.live.cleaning import LiveCleaner, NewStream
 from desnow.pipeline.live.inputs import Input
 from desnow.pipeline.live.outputs import Output, Recording
@@ -58,7 +59,7 @@ class Camera:
             return
         in_background(receive)  # it may be stuck in a read at the end, so nothing waits for it
         try:
-            stages = {"clean": lambda _: map(self._cleaned, arrivals), "encode": self._encode}
+            stages = {"clean": lambda _: in_turn(arrivals, self._cleaned, _weight), "encode": self._encode}
             run_stages(stages, lambda _: None, queue_items=1, on_stop=end)
         finally:
             for output in self.outputs.copy():
@@ -77,20 +78,23 @@ class Camera:
     def _count_dropped(self, arrival: Arrival) -> None:
         self.status.dropped += isinstance(arrival.content, Frame)
 
-    def _cleaned(self, arrival: Arrival) -> Arrival:
+    def _cleaned(self, arrival: Arrival) -> Later[Arrival]:
         if not isinstance(frame := arrival.content, Frame):
-            return arrival
-        cleaned = self._clean(frame.picture, can_wait=arrival.keeps_s is None)
-        while not self._watchers.empty():
-            self._watchers.get()((frame.picture.copy(), cleaned.copy()))  # the encode stage reuses their memory
-        return replace(arrival, content=Frame(cleaned, frame.video))
+            return Later.of(arrival)
+
+        def shown(cleaned: Picture) -> Arrival:
+            while not self._watchers.empty():
+                self._watchers.get()((frame.picture.copy(), cleaned.copy()))  # the encode stage reuses their memory
+            return replace(arrival, content=Frame(cleaned, frame.video))
+
+        return self._clean(frame.picture, float(arrival.feed.fps), can_wait=arrival.keeps_s is None).then(shown)
 
     def _encode(self, arrivals: Iterator[Arrival]) -> tuple[()]:
         is_kept = RateLimit(self._shaping.fps)
         for arrival in arrivals:
             if not isinstance(arrival.content, Frame):
                 self._write(self._programme.encode_sound(arrival.content) if self._programme else [])
-            elif is_kept(arrival.content.video.time):
+            elif is_kept(arrival.content.video.time or 0):
                 video = filled(arrival.content, SideBySide(None) if self._shaping.compare else None)
                 self._programme = self._programme or Programme(video, arrival.feed, self._shaping)
                 waiting = [output for output in self.outputs.copy() if output.awaits_key_frame(self._programme)]
@@ -101,6 +105,10 @@ class Camera:
     def _write(self, packets: Iterable[tuple[int, Packet]]) -> None:
         for (track, packet), output in product(packets, self.outputs.copy()):
             output.write(track, packet)
+
+
+def _weight(arrival: Arrival) -> float:
+    return 1 if isinstance(arrival.content, Frame) else PACKET_WEIGHT
 
 
 class RateLimit:

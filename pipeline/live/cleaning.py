@@ -8,6 +8,7 @@ from threading import Lock
 
 from desnow.model.errors import DesnowError, first_line
 from desnow.pipeline.desnowing import Stream
+from desnow.pipeline.later import Later
 from desnow.pipeline.live.status import Status
 from desnow.pipeline.pictures import Picture
 from desnow.pipeline.threads import in_background
@@ -28,7 +29,7 @@ class LiveCleaner:
         self._layout: object = None
         self._retry_at_s = 0.0
 
-    def __call__(self, picture: Picture, can_wait: bool) -> Picture:
+    def __call__(self, picture: Picture, fps: float, can_wait: bool) -> Later[Picture]:
         status = self._status
         if picture.layout != self._layout and (self._stream is None or self._stream.done()):
             self._stream = None
@@ -40,14 +41,20 @@ class LiveCleaner:
             wait([self._stream])
         if self._stream and self._stream.done():
             try:
-                return self._cleaned(self._stream.result(), picture)
+                return self._begin(self._stream, picture, fps, can_wait)
             except Exception as error:  # whatever a runtime raises, the camera goes on
-                if can_wait:
-                    raise DesnowError(first_line(error)) from error
-                status.report("model", "failed", FAILURE.format(first_line(error)))
-                self._stream, self._retry_at_s = None, time.monotonic() + RETRY_S
-        status.passed_through += 1
-        status.snow_share = 0
+                self._fail(error, can_wait)
+        return Later.of(self._passed_through(picture))
+
+    def _fail(self, error: Exception, can_wait: bool) -> None:
+        if can_wait:
+            raise DesnowError(first_line(error)) from error
+        self._status.report("model", "failed", FAILURE.format(first_line(error)))
+        self._stream, self._retry_at_s = None, time.monotonic() + RETRY_S
+
+    def _passed_through(self, picture: Picture) -> Picture:
+        self._status.passed_through += 1
+        self._status.snow_share = 0
         return picture
 
     def _warmed_up(self, picture: Picture) -> Stream:
@@ -57,8 +64,20 @@ class LiveCleaner:
         stream.tile.reset()
         return stream
 
-    def _cleaned(self, stream: Stream, picture: Picture) -> Picture:
-        cleaned = stream(picture)
-        self._status.snow_share = cleaned.snow.amount if cleaned.snow else 0
-        self._status.report("model", "ok", "removing snow")
-        return cleaned
+    def _begin(self, stream: Future[Stream], picture: Picture, fps: float, can_wait: bool) -> Later[Picture]:
+        begun, frames = stream.result().begin(picture), stream.result().infer.look_ahead
+        delay = f"; looking {frames} frames ahead adds {1000 * frames / fps:.0f} ms of delay" if frames else ""
+
+        def result() -> Picture:
+            try:
+                cleaned = begun.result()
+            except Exception as error:
+                self._fail(error, can_wait)
+                return self._passed_through(picture)
+            self._status.snow_share = cleaned.snow.amount if cleaned.snow else 0
+            self._status.report("model", "ok", f"removing snow{delay}")
+            return cleaned
+
+        return Later(
+            lambda: begun.is_ready() or self._stream is not stream, result
+        )  # no more frames come to an old one
