@@ -15,6 +15,7 @@ from desnow.model.planes import PixelFormat, Planes, Rgb
 
 BUNDLED_FOLDER = Path(__file__).with_name("bundled")
 DESCRIPTOR_FILE, WEIGHTS_FILE, GRAPH_FILE = "model.json", "weights.safetensors", "graph.onnx"
+USUAL_SHARE = 0.75  # of the largest side
 
 
 class StateShape(BaseModel, frozen=True):
@@ -54,8 +55,10 @@ class Descriptor(BaseModel, frozen=True):
         return Rgb._fields if self.pixel_format == "rgb" else Planes._fields
 
     def reduction(self, height: int, width: int) -> int:
-        """The factor by which a picture is reduced for the model."""
-        return math.ceil(max(height, width) / self.largest_side_px) if self.largest_side_px else 1
+        """The factor by which a picture is reduced for the model. Video of any large size comes to about one size, so
+        that its flakes do too."""
+        excess = max(height, width) / self.largest_side_px if self.largest_side_px else 1
+        return math.ceil(excess) if excess <= 2 or self.pixel_format == "rgb" else round(excess / USUAL_SHARE)
 
     def seen_size(self, height: int, width: int) -> tuple[int, int]:
         """A picture's size as the model sees it: reduced, and even if it has chroma."""

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from media import add_snow, psnr, snowy_pair, to_bgr
 
 import desnow
+from desnow.model.descriptor import find_model
 from desnow.model.planes import planewise
 from desnow.pipeline.pictures import YuvPicture
 from desnow.pipeline.reduction import enlarged, reduced
@@ -26,6 +27,11 @@ def test_enlarged_snow_is_removed_as_well(times):
     clean = snowy_pair(960, 96, frames=12).clean
     pair = add_snow(clean, noise_levels=2), clean  # without noise, rounding would set the limit
     assert gain_db(pair, times) > gain_db(pair) - 1
+
+
+def test_the_documented_factors():
+    sizes = {(720, 1280): 1, (1080, 1920): 2, (1920, 1080): 2, (1440, 2560): 2, (1520, 2688): 3, (2160, 3840): 4}
+    assert {size: find_model("fast").descriptor.reduction(*size) for size in sizes} == sizes
 
 
 def test_sharp_flakes_go_too_and_best_at_full_size():
