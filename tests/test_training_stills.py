@@ -145,7 +145,7 @@ def test_a_pair_that_is_too_small_or_too_short_is_named(tmp_path, data_set):
     with pytest.raises(desnow.DesnowError, match=r"3\.tif is smaller than data\.crop"):
         trainer(tmp_path, "base = 'snowformer'", data_set)
     with pytest.raises(desnow.DesnowError, match=r"3\.tif is shorter than data\.frames"):
-        trainer(tmp_path, "", data_set)
+        trainer(tmp_path, "[data]\ncrop = 96", data_set)
 
 
 def test_two_processes_train_as_one_does(tmp_path, data_set):
