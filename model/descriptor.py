@@ -58,7 +58,10 @@ class Descriptor(BaseModel, frozen=True):
         """The factor by which a picture is reduced for the model. Video of any large size comes to about one size, so
         that its flakes do too."""
         excess = max(height, width) / self.largest_side_px if self.largest_side_px else 1
-        return math.ceil(excess) if excess <= 2 or self.pixel_format == "rgb" else round(excess / USUAL_SHARE)
+        if excess <= 2 or self.pixel_format == "rgb":
+            return math.ceil(excess)
+        as_widescreen_px = max(height, width, min(height, width) * 16 / 9)
+        return round(as_widescreen_px / (USUAL_SHARE * self.largest_side_px))
 
     def seen_size(self, height: int, width: int) -> tuple[int, int]:
         """A picture's size as the model sees it: reduced, and even if it has chroma."""

@@ -31,6 +31,7 @@ def test_enlarged_snow_is_removed_as_well(times):
 
 def test_the_documented_factors():
     sizes = {(720, 1280): 1, (1080, 1920): 2, (1920, 1080): 2, (1440, 2560): 2, (1520, 2688): 3, (2160, 3840): 4}
+    sizes[2160, 2880] = 4
     assert {size: find_model("fast").descriptor.reduction(*size) for size in sizes} == sizes
 
 
