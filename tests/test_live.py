@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -59,7 +60,8 @@ def test_a_model_that_looks_ahead_states_its_delay(rig, server):
     rig(FakeCamera(server.url("cam"), audio="aac"))
     desnow = rig.desnow(server.url("cam"), server.url("clear"), "--model", "quality")
     reader = rig(Reader(server.url("clear")))
-    desnow.wait_for_log("looking 2 frames ahead adds 133 ms of delay")
+    desnow.wait_for_log("ms of delay")
+    assert int(re.findall(r"looking 2 frames ahead adds (\d+) ms", desnow.log)[0]) == pytest.approx(133, abs=3)
     seen = reader.next(40)[15:]
     assert gain_db([each.luma for each in seen]) > 5
     assert_rising([each.time_s for each in seen])

@@ -105,7 +105,7 @@ def test_frames_pass_while_the_model_loads_and_after_it_fails(pair, monkeypatch,
         return stream._replace(**{stage: step})
 
     def clean(picture, can_wait):
-        return cleaner(picture, 30, can_wait).result()
+        return cleaner(picture, can_wait).result()
 
     cleaner, picture = cleaning.LiveCleaner(new_stream, status), YuvPicture.of(pair.snowy.at(0))
     assert (clean(picture, False) is picture, status.parts["model"][0]) == (True, "starting")
@@ -123,7 +123,7 @@ def test_frames_that_wait_for_later_ones_go_out_when_the_size_changes(pair):
 
     def begin(clip):
         given.append(clip)
-        return cleaner(YuvPicture.of(clip), 30, can_wait=True)
+        return cleaner(YuvPicture.of(clip), can_wait=True)
 
     clips = [pair.snowy.at(0)] * 4 + [scene(64, 48)] * 6
     assert max(len(given) - done for done, _ in enumerate(in_turn(clips, begin), 1)) == 2

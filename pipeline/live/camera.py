@@ -87,7 +87,7 @@ class Camera:
                 self._watchers.get()((frame.picture.copy(), cleaned.copy()))  # the encode stage reuses their memory
             return replace(arrival, content=Frame(cleaned, frame.video))
 
-        return self._clean(frame.picture, float(arrival.feed.fps), can_wait=arrival.keeps_s is None).then(shown)
+        return self._clean(frame.picture, can_wait=arrival.keeps_s is None).then(shown)
 
     def _encode(self, arrivals: Iterator[Arrival]) -> tuple[()]:
         is_kept = RateLimit(self._shaping.fps)

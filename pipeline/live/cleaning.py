@@ -6,6 +6,8 @@ from concurrent.futures import Future, wait
 from functools import partial
 from threading import Lock
 
+import numpy as np
+
 from desnow.model.errors import DesnowError, first_line
 from desnow.pipeline.desnowing import Stream
 from desnow.pipeline.later import Later
@@ -15,6 +17,7 @@ from desnow.pipeline.threads import in_background
 
 FAILURE = "passing frames through, as the model failed: {}"
 RETRY_S = 30
+TIMED_FRAMES = 10
 
 _warming_up = Lock()  # one at a time, so that cameras which start together leave the others a core
 
@@ -27,10 +30,12 @@ class LiveCleaner:
         self._new_stream, self._status = new_stream, status
         self._stream: Future[Stream] | None = None
         self._layout: object = None
-        self._retry_at_s = 0.0
+        self._retry_at_s, self._first_times_s = 0.0, list[float]()
 
-    def __call__(self, picture: Picture, fps: float, can_wait: bool) -> Later[Picture]:
+    def __call__(self, picture: Picture, can_wait: bool) -> Later[Picture]:
         status = self._status
+        if picture.time_s is not None and len(self._first_times_s) < TIMED_FRAMES:
+            self._first_times_s.append(picture.time_s)
         if picture.layout != self._layout and (self._stream is None or self._stream.done()):
             self._stream = None
         if self._stream is None and time.monotonic() >= self._retry_at_s:
@@ -41,7 +46,7 @@ class LiveCleaner:
             wait([self._stream])
         if self._stream and self._stream.done():
             try:
-                return self._begin(self._stream, picture, fps, can_wait)
+                return self._begin(self._stream, picture, can_wait)
             except Exception as error:  # whatever a runtime raises, the camera goes on
                 self._fail(error, can_wait)
         return Later.of(self._passed_through(picture))
@@ -64,9 +69,12 @@ class LiveCleaner:
         stream.tile.reset()
         return stream
 
-    def _begin(self, stream: Future[Stream], picture: Picture, fps: float, can_wait: bool) -> Later[Picture]:
+    def _begin(self, stream: Future[Stream], picture: Picture, can_wait: bool) -> Later[Picture]:
         begun, frames = stream.result().begin(picture), stream.result().infer.look_ahead
-        delay = f"; looking {frames} frames ahead adds {1000 * frames / fps:.0f} ms of delay" if frames else ""
+        delay = ""
+        if frames and len(self._first_times_s) == TIMED_FRAMES:  # the rate that a camera states is often wrong
+            step_s = float(np.median(np.diff(self._first_times_s)))
+            delay = f"; looking {frames} frames ahead adds {1000 * frames * step_s:.0f} ms of delay"
 
         def result() -> Picture:
             try:
