@@ -36,7 +36,7 @@ def with_veil(scene: Planes, snow: SnowLayer, snowfall: Snowfall, is_compressed:
     def steady_part(layer: Array) -> Array:
         if is_compressed:
             layer = cv2.GaussianBlur(layer.reshape(-1, layer.shape[-1]), (5, 5), 1.2).reshape(layer.shape)
-        return cv2.GaussianBlur(_median(layer), (0, 0), 8)
+        return cv2.GaussianBlur(median_frame(layer), (0, 0), 8)
 
     return composite(scene, SnowLayer(*map(steady_part, snow)), snowfall.camera, snowfall.light)
 
@@ -50,7 +50,7 @@ def with_smeared_flakes(
     gain = log_uniform(rng, 1, 3)
     faint = composite(backdrop, SnowLayer(*(layer / gain for layer in snow)), snowfall.camera, snowfall.light)
     coded = compress(faint.rounded(), int(rng.integers(16, 36)), rng.random() < 0.4).luma.astype(np.float32)
-    behind, level = _median(coded), rng.uniform(0.75, 0.98)
+    behind, level = median_frame(coded), rng.uniform(0.75, 0.98)
     opacity = ((coded - behind - rng.uniform(1, 4)) * gain / np.maximum(255 * level - behind, 64)).clip(0, 1)
     return composite(scene, SnowLayer(opacity, opacity * level), replace(snowfall.camera, gamma=1), snowfall.light)
 
@@ -85,6 +85,6 @@ def _together(first: Array, *others: Array) -> Array:
     return first
 
 
-def _median(frames: Array) -> Array:
+def median_frame(frames: Array) -> Array:
     median: Array = np.sort(frames, axis=0)[len(frames) // 2]
     return median

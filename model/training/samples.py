@@ -11,7 +11,7 @@ from desnow.model.simulator.optics import composite, sensor_noise
 from desnow.model.simulator.snowfall import Snowfall
 from desnow.model.training import movers
 from desnow.model.training.chance import log_uniform
-from desnow.model.training.covering import Compress, snow_layers, with_smeared_flakes, with_veil
+from desnow.model.training.covering import Compress, median_frame, snow_layers, with_smeared_flakes, with_veil
 from desnow.model.training.scenes import SceneLibrary, nightfall, open_sky, regrade, to_planes
 from desnow.model.training.storms import DARK, SceneLight, random_snowfall
 
@@ -53,7 +53,7 @@ def with_steady_part(sample: Sample) -> Sample:
     change = np.subtract(sample.snowy[0], sample.clear[0], dtype=np.float32)
     if np.count_nonzero(change) < change.size / 2:
         return sample
-    steady = cv2.GaussianBlur(np.sort(change, axis=0)[len(change) // 2], (0, 0), 3)
+    steady = cv2.GaussianBlur(median_frame(change), (0, 0), 3)
     return sample._replace(clear=Planes(rounded(sample.clear[0] + steady), sample.clear[-1]))
 
 
